@@ -8,8 +8,8 @@ import { basename, join } from "node:path";
  * Ctrl-C reaches only us and the shell's `kill 0` reaches only its program.
  */
 const KILL_WHEN_ORPHANED = 'exec 3<&0; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&- </dev/null';
-// The pause lets the programs that write to the directory die first.
-const REMOVE_WHEN_ORPHANED = 'read -r _; sleep 1; rm -rf -- "$1"';
+// The pause lets the programs that write to the directory die first. `command -p` does without the user's PATH.
+const REMOVE_WHEN_ORPHANED = 'read -r _; command -p sleep 1; command -p rm -rf -- "$1"';
 
 export interface Daemon {
   readonly name: string;

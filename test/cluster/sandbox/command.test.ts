@@ -58,9 +58,10 @@ test("run passes a signal on, and the command's exit status back", async () => {
   expect(existsSync(kubeconfig)).toBe(false);
 });
 
-test("nothing is left when davit is killed outright", async () => {
+test("nothing is left when davit is killed outright, even with an empty PATH", async () => {
   const script = 'echo "$KUBECONFIG"; read -r _';
-  const running = await startDavit(["sandbox", "run", "--", "sh", "-c", script], { ...user(), stdin: null });
+  const env = { ...user().env, PATH: "" };
+  const running = await startDavit(["sandbox", "run", "--", "/bin/sh", "-c", script], { env, stdin: null });
   await running.printed("kubeconfig\n");
   const children = childrenOf(running.child.pid);
   expect(children.length).toBeGreaterThanOrEqual(4);
