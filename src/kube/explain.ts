@@ -39,7 +39,8 @@ const BY_TYPE = {
     remedy: "Check that it is running, that the context is the one you mean, and any VPN or proxy.",
   }),
   certificate: problem("bad-certificate", "The server's certificate is not trusted", {
-    remedy: "Fetch the kubeconfig again, or correct its certificate-authority or tls-server-name.",
+    remedy:
+      "Fetch the kubeconfig again, or correct its certificate-authority or tls-server-name. If only the system trusts the authority, set NODE_EXTRA_CA_CERTS to its file.",
   }),
   unauthorized: problem("unauthorized", "Not logged in to the cluster", {
     remedy: "Log in again, or renew the credentials in the kubeconfig.",

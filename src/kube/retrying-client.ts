@@ -7,6 +7,8 @@ import { VERSION } from "../util/version.js";
 import type { Credential, CredentialCache } from "./auth/credential.js";
 import { readErrorResponse, toKubeError } from "./classify.js";
 import type { ObjectKey, RequestContext } from "./client.js";
+import { textField } from "./config/fields.js";
+import { chooseProxy } from "./config/proxy.js";
 import type { ConnectionSettings } from "./config/settings.js";
 import { KubeError } from "./errors.js";
 import { impersonationHeaders, parseWarnings } from "./headers.js";
@@ -78,7 +80,8 @@ export class RetryingClient {
     this.#settings = settings;
     this.#credentials = credentials;
     this.#onRequest = onRequest;
-    this.#transport = new RedirectingTransport(settings, timing);
+    const proxyFor = (server: URL) => chooseProxy(server, textField(settings.cluster, "proxy-url"), settings.env);
+    this.#transport = new RedirectingTransport(settings.endpoint, proxyFor, timing);
     this.#prefix = settings.endpoint.url.pathname.replace(/\/+$/, "");
   }
 
@@ -130,9 +133,9 @@ export class RetryingClient {
     }
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
     this.#closed.abort(new KubeError({ type: "other" }, "The connection to the cluster is closed."));
-    return this.#transport.close();
+    await Promise.all([this.#transport.close(), this.#credentials.settled()]);
   }
 
   /** Combines a caller's signal with `close`. A signal is costly to create, so requests in flight share one. */

@@ -1,21 +1,23 @@
 import type { KubeConfig } from "@kubernetes/client-node";
 import { type JsonMap, textAt } from "../../model/json.js";
+import { abortable } from "../../util/abort.js";
 import { type Credential, noCredential } from "./credential.js";
 
 /** The provider keeps its token and knows when that expires, so asking it often is cheap. */
 const ASK_AGAIN_MS = 10_000;
 
 /** Gets tokens for an `auth-provider` other than `oidc` from the official client, which is slow to load and optional. */
-export function authProvider(provider: JsonMap): () => Promise<Credential> {
+export function authProvider(provider: JsonMap): (signal: AbortSignal) => Promise<Credential> {
   const name = textAt(provider, "name") ?? "";
   let config: KubeConfig | undefined;
-  return async () => {
+  return async (signal) => {
     config ??= await officialConfig(name, provider);
     const options: { headers: Record<string, string> } = { headers: {} };
     // The provider's own error can quote its command line or a token endpoint's reply.
-    await config.applyToHTTPSOptions(options).catch(() => {
+    const applied = config.applyToHTTPSOptions(options).catch(() => {
       throw noCredential(`The auth-provider "${name}" could not refresh its token.`);
     });
+    await abortable(applied, signal);
     const authorization = options.headers.Authorization;
     if (!authorization) throw noCredential(`The auth-provider "${name}" gave no token.`);
     return { authorization, expiresAt: Date.now() + ASK_AGAIN_MS };

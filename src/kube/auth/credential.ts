@@ -45,6 +45,7 @@ const MAX_REJECTED = 3;
 /** Holds the current credential. However many requests need a new one, it is fetched once. */
 export class CredentialCache {
   readonly #fetch: SingleFlight<Credential>;
+  #latestFetch: Promise<Credential> | undefined;
   #current: Credential | undefined;
   #fetchedAt = 0;
   #fetchesSinceSuccess = 0;
@@ -53,7 +54,8 @@ export class CredentialCache {
   constructor(fetch: (signal: AbortSignal) => Promise<Credential>) {
     this.#fetch = new SingleFlight(async (signal) => {
       try {
-        this.#current = await fetch(signal);
+        this.#latestFetch = fetch(signal);
+        this.#current = await this.#latestFetch;
         this.#fetchedAt = Date.now();
         this.#fetchesSinceSuccess++;
         return this.#current;
@@ -69,6 +71,11 @@ export class CredentialCache {
     if (this.#current && now < (this.#current.expiresAt ?? Infinity)) return this.#current;
     if (this.#failure && now < this.#failure.until) throw this.#failure.error;
     return this.#fetch.run(signal);
+  }
+
+  /** A fetch may go on after its abort, to store a token. The process must not exit before this resolves. */
+  async settled(): Promise<void> {
+    await Promise.allSettled([this.#latestFetch]);
   }
 
   accepted(): void {

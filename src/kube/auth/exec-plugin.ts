@@ -1,7 +1,9 @@
 import { resolve, sep } from "node:path";
-import { CORE_SCHEMA, load } from "js-yaml";
+import { CORE_SCHEMA, loadAll } from "js-yaml";
 import { dig, isMap, type JsonMap, listAt, mapsAt, stringifyJson, textAt } from "../../model/json.js";
+import { abortable } from "../../util/abort.js";
 import { findExecutable, runProcess } from "../../util/program.js";
+import { serialQueue } from "../../util/single-flight.js";
 import { flagField, textField } from "../config/fields.js";
 import { invalidKubeconfig, type KubeconfigEntry } from "../config/kubeconfig.js";
 import type { ConnectionSettings } from "../config/settings.js";
@@ -12,6 +14,9 @@ const MODES = ["Never", "IfAvailable", "Always"];
 const MAX_OUTPUT = 1 << 20;
 /** A credential that arrives expired, as under clock skew, is used this long so not every request runs the plugin. */
 const MIN_VALIDITY_MS = 1_000;
+
+/** A project logs in to several clusters at once, but only one plugin at a time can prompt on the terminal. */
+const withTerminal = serialQueue();
 
 interface Plugin {
   readonly command: string;
@@ -37,7 +42,8 @@ export function execPlugin(
     const env = { ...settings.env, ...Object.fromEntries(variables), KUBERNETES_EXEC_INFO: stringifyJson(info) };
     // kubectl finds the command on its own PATH. Node would search only the PATH that the plugin is given.
     const program = findExecutable(plugin.command, settings.env.PATH) ?? plugin.command;
-    return readCredential(plugin, await run(plugin, { program, env, interactive }, signal));
+    const start = () => run(plugin, { program, env, interactive }, signal);
+    return readCredential(plugin, await (interactive ? abortable(withTerminal(start), signal) : start()));
   };
 }
 
@@ -102,7 +108,7 @@ async function run(
 function readCredential(plugin: Plugin, output: string): Credential {
   let reply: unknown;
   try {
-    reply = load(output, { schema: CORE_SCHEMA, json: true });
+    [reply] = loadAll(output, { schema: CORE_SCHEMA, json: true });
   } catch {
     // The parser's message would quote the output.
   }

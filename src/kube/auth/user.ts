@@ -56,8 +56,7 @@ function chooseSource(settings: ConnectionSettings, hasCertificate: boolean): Fe
   if (provider && exec) throw invalidKubeconfig("The user has both exec and auth-provider.", "Remove one of them.");
   if (tokenPath) return tokenFile(tokenPath, token);
   if (token || basic) return async () => ({ authorization: token ?? basic });
-  if (textAt(provider, "name") === "oidc")
-    return oidcProvider({ fields: mapAt(provider, "config") ?? {}, directory: user.directory }, settings.env);
+  if (textAt(provider, "name") === "oidc") return oidcProvider(user, settings.env);
   if (provider) return authProvider(provider);
   if (exec && !hasCertificate) return execPlugin({ fields: exec, directory: user.directory }, settings);
   return async () => ({});

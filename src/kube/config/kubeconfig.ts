@@ -9,6 +9,8 @@ export interface KubeconfigEntry {
   readonly fields: JsonMap;
   /** The entry's relative paths are resolved against this directory. */
   readonly directory: string;
+  /** The file that defines the entry, if one does, and the entry's name there. */
+  readonly origin?: { readonly path: string; readonly name: string };
 }
 
 export interface Kubeconfig {
@@ -32,16 +34,23 @@ export function defaultPaths(env: NodeJS.ProcessEnv): string[] {
 
 /** Merges files as kubectl does: the first to define a name, or the current context, wins. */
 export function readKubeconfig(paths: readonly string[], options: { mustExist: boolean }): Kubeconfig {
-  return merge(paths.map((path) => ({ path, content: parse(readText(path, options.mustExist), path) })));
+  const read = (path: string) => parse(readKubeconfigText(path, options.mustExist), path);
+  return merge(paths.map((path) => ({ path, isFile: true, content: read(path) })));
 }
 
 /** Reads a kubeconfig's text. Its relative paths start at the working directory. */
 export function parseKubeconfig(text: string): Kubeconfig {
   const path = "The given text";
-  return merge([{ path, content: parse(text, path) }]);
+  return merge([{ path, isFile: false, content: parse(text, path) }]);
 }
 
-function merge(files: readonly { path: string; content: JsonMap }[]): Kubeconfig {
+interface ParsedKubeconfig {
+  readonly path: string;
+  readonly isFile: boolean;
+  readonly content: JsonMap;
+}
+
+function merge(files: readonly ParsedKubeconfig[]): Kubeconfig {
   return {
     currentContext: files.map(({ content }) => textAt(content, "current-context")).find(Boolean),
     clusters: mergeEntries(files, "cluster"),
@@ -50,21 +59,23 @@ function merge(files: readonly { path: string; content: JsonMap }[]): Kubeconfig
   };
 }
 
-function mergeEntries(files: readonly { path: string; content: JsonMap }[], key: string): Map<string, KubeconfigEntry> {
+function mergeEntries(files: readonly ParsedKubeconfig[], key: string): Map<string, KubeconfigEntry> {
   const merged = new Map<string, KubeconfigEntry>();
-  for (const { path, content } of files) {
+  for (const { path, isFile, content } of files) {
     const seen = new Set<string>();
     for (const item of mapsAt(content, `${key}s`)) {
       const name = textAt(item, "name") ?? "";
       if (seen.has(name)) throw invalidKubeconfig(`${path} defines the ${key} "${name}" twice.`);
       seen.add(name);
-      if (!merged.has(name)) merged.set(name, { fields: mapAt(item, key) ?? {}, directory: dirname(resolve(path)) });
+      if (merged.has(name)) continue;
+      const origin = isFile ? { path: resolve(path), name } : undefined;
+      merged.set(name, { fields: mapAt(item, key) ?? {}, directory: dirname(resolve(path)), origin });
     }
   }
   return merged;
 }
 
-function readText(path: string, mustExist: boolean): string {
+export function readKubeconfigText(path: string, mustExist: boolean): string {
   let bytes: Buffer;
   try {
     bytes = readFileSync(path);

@@ -54,7 +54,12 @@ export class Dialer {
   async #negotiate(plain: Socket, { certificate, protocols }: DialOptions): Promise<Socket> {
     const { url, proxy, ca, insecure, serverName } = this.#endpoint;
     // Go trusts every certificate in the bundle, also an intermediate or the server's own. OpenSSL wants a root.
-    const trust = { ca, allowPartialTrustChain: ca !== undefined, rejectUnauthorized: !insecure };
+    // It also stops at a damaged certificate, which Go skips, so it gets them one by one.
+    const trust = {
+      ca: ca?.split(/^(?=-----BEGIN )/m),
+      allowPartialTrustChain: ca !== undefined,
+      rejectUnauthorized: !insecure,
+    };
     // The first context of a process parses all of Node's root certificates, so it is made while TCP connects.
     const makeContext = () =>
       url.protocol === "http:" ? undefined : createSecureContext({ ...trust, ...certificate });

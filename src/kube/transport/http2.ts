@@ -8,6 +8,8 @@ const CONNECTION_WINDOW = 1 << 30;
 /** An API server allows this many streams by default. The limit is assumed until the server's settings arrive. */
 const USUAL_STREAM_LIMIT = 100;
 const MAX_IDLE_CHECKS = 3;
+/** nghttp2 ends a connection with this error when a reply's headers take more than nine frames. Node cannot raise that. */
+const TOO_MANY_CONTINUATIONS = -905;
 
 /** One HTTP/2 connection. It keeps the process alive only while it carries a request. */
 export class Http2Connection {
@@ -16,6 +18,7 @@ export class Http2Connection {
   #streamLimit = USUAL_STREAM_LIMIT;
   #streams = 0;
   #retired = false;
+  #overflowed = false;
 
   constructor(origin: string, socket: Socket, pingMs: number) {
     this.#socket = socket;
@@ -44,6 +47,11 @@ export class Http2Connection {
     return !this.#retired && !this.#session.closed && !this.#session.destroyed;
   }
 
+  /** Whether the connection ended because a reply's headers were too large for Node's HTTP/2. */
+  get overflowed(): boolean {
+    return this.#overflowed;
+  }
+
   /** A request beyond the server's stream limit would queue, and behind watches it would queue for ever. */
   get hasCapacity(): boolean {
     return this.usable && this.#streams < this.#streamLimit;
@@ -62,7 +70,10 @@ export class Http2Connection {
           answered = true;
           resolve({ status: head[":status"] ?? 0, headers: head, body: stream, complete: () => !stream.rstCode });
         })
-        .on("error", reject)
+        .on("error", (error: NodeJS.ErrnoException) => {
+          this.#overflowed ||= error.errno === TOO_MANY_CONTINUATIONS;
+          reject(error);
+        })
         .on("close", () => {
           if (--this.#streams === 0) this.#onIdle();
           if (!answered) reject(new TransportError("lost", "the connection closed"));

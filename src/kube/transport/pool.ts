@@ -18,7 +18,9 @@ export class Pool {
     this.certificate = certificate;
     const dialHttp1 = (signal: AbortSignal) => dialer.dial({ certificate, protocols: ["http/1.1"] }, signal);
     this.#grow = new SingleFlight(async (signal) => {
-      const socket = await dialer.dial({ certificate, protocols: ["h2", "http/1.1"] }, signal);
+      // HTTP/1.1 can read headers that are too large for HTTP/2, so the request's next attempt gets through.
+      const protocols = this.#http2.some(({ overflowed }) => overflowed) ? ["http/1.1"] : ["h2", "http/1.1"];
+      const socket = await dialer.dial({ certificate, protocols }, signal);
       if (socket instanceof TLSSocket && socket.alpnProtocol === "h2") {
         this.#http2 = [...this.#http2.filter(({ usable }) => usable), new Http2Connection(url.origin, socket, pingMs)];
       } else {

@@ -1,6 +1,4 @@
-import { textField } from "../config/fields.js";
-import { chooseProxy } from "../config/proxy.js";
-import type { ConnectionSettings } from "../config/settings.js";
+import type { Endpoint } from "../config/settings.js";
 import type { Timing } from "../timing.js";
 import type { Reply } from "./reply.js";
 import { type SendOptions, Transport } from "./transport.js";
@@ -10,17 +8,19 @@ import { TransportError, type WireRequest } from "./wire.js";
 const MAX_REDIRECTS = 10;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
-/** Sends a request to the cluster and follows redirects. Only the server in the kubeconfig gets the credentials. */
+/** Sends a request and follows redirects. Only the endpoint's own server gets the credentials. */
 export class RedirectingTransport {
-  readonly #settings: ConnectionSettings;
+  readonly #endpoint: Endpoint;
+  readonly #proxyFor: (server: URL) => URL | undefined;
   readonly #timing: Timing;
   readonly #home: Transport;
   readonly #others = new Map<string, Transport>();
 
-  constructor(settings: ConnectionSettings, timing: Timing) {
-    this.#settings = settings;
+  constructor(endpoint: Endpoint, proxyFor: (server: URL) => URL | undefined, timing: Timing) {
+    this.#endpoint = endpoint;
+    this.#proxyFor = proxyFor;
     this.#timing = timing;
-    this.#home = new Transport(settings.endpoint, timing);
+    this.#home = new Transport(endpoint, timing);
   }
 
   get usesPings(): boolean {
@@ -28,7 +28,7 @@ export class RedirectingTransport {
   }
 
   async send(request: WireRequest, options: SendOptions): Promise<Reply> {
-    const { origin } = this.#settings.endpoint.url;
+    const { origin } = this.#endpoint.url;
     let reply = await this.#home.send(request, options);
     let url: URL | undefined;
     for (let redirects = 1; REDIRECTS.has(reply.status) && reply.headers.location; redirects++) {
@@ -60,11 +60,10 @@ export class RedirectingTransport {
     throw wantsLogin(url);
   }
 
-  /** As in kubectl, the cluster's TLS settings apply to every server that it redirects to. */
+  /** As in kubectl, the endpoint's TLS settings apply to every server that it redirects to. */
   #transportTo(url: URL): Transport {
-    const { endpoint, cluster, env } = this.#settings;
-    const proxy = chooseProxy(url, textField(cluster, "proxy-url"), env);
-    const transport = this.#others.get(url.origin) ?? new Transport({ ...endpoint, url, proxy }, this.#timing);
+    const endpoint = { ...this.#endpoint, url, proxy: this.#proxyFor(url) };
+    const transport = this.#others.get(url.origin) ?? new Transport(endpoint, this.#timing);
     this.#others.set(url.origin, transport);
     return transport;
   }

@@ -2,6 +2,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { dump } from "js-yaml";
 import { describe, expect, test } from "vitest";
 import { connect } from "../../../src/index.js";
 import { inTerminal } from "../../cluster/cli/helpers.js";
@@ -58,6 +59,12 @@ describe.concurrent("the authority", async () => {
     expect(await askBoth(await trusting(name))).toMatchObject({ path: "/version" });
   });
 
+  test("may follow a damaged certificate in its bundle", async () => {
+    const bundle = `-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n${chain.root}`;
+    const config = await trusting("root", { "certificate-authority-data": base64(bundle) });
+    expect(await askBoth(config)).toMatchObject({ path: "/version" });
+  });
+
   test.for([
     ["sibling", {}],
     ["leaf", { "tls-server-name": "other.test" }],
@@ -88,8 +95,12 @@ describe.concurrent.for(["h2", "http/1.1"] as const)("over %s", (protocol) => {
     expect(bodies.at(-1)).toBe('POST {"a":1}');
   });
 
-  test.for([150, 1_500])("all of %i warnings arrive", async (count) => {
-    const texts = Array.from({ length: count }, (_, i) => `unknown field ${i} ${"x".repeat(20_000 / count)}`);
+  test.for([
+    [150, 130],
+    [1_500, 10],
+    [1_500, 200],
+  ])("all of %i warnings of %i bytes arrive", async ([count, bytes]) => {
+    const texts = Array.from({ length: count }, (_, i) => `unknown field ${i} ${"x".repeat(bytes)}`);
     const warning = texts.map((words) => `299 - "${words}"`);
     const { url } = await serve((_, response) => answer(response, {}, 200, { warning }), { protocol });
     const config = kubeconfig(url, login);
@@ -151,9 +162,9 @@ describe.concurrent("an exec plugin", () => {
     });
   });
 
-  test("may print YAML", async () => {
+  test.for(["", "\n---"])("may print YAML that ends with %j", async (end) => {
     const yaml = `apiVersion: ${apiVersion}\nkind: ExecCredential\nstatus:\n  token: abc\n  expirationTimestamp: 2099-01-01T00:00:00Z`;
-    const config = configFor((await serve(mirror)).url, `echo '${yaml}'`);
+    const config = configFor((await serve(mirror)).url, `echo '${yaml}${end}'`);
     expect(await askBoth(config)).toMatchObject({ authorization: "Bearer abc" });
   });
 
@@ -178,6 +189,25 @@ printf 'Code: ' >&2; read code; printf '${credential({ token: "%s" })}' "$code"`
     expect(await terminal.result).toMatchObject({ code: 0 });
     expect([...seen]).toEqual(["Bearer 123456"]);
   });
+
+  test("has the terminal to itself, although a project reaches its clusters at once", async () => {
+    const { url } = await serve((_, response) => answer(response, status(403, "Not here"), 403));
+    const script = `mkdir prompting || echo Overlap >&2
+printf 'Code %s: ' "$(echo >> runs; grep -c '' runs)" >&2; read code; rmdir prompting
+printf '${credential({ token: "%s" })}' "$code"`;
+    const config = JSON.parse(configFor(url, script, { interactiveMode: "IfAvailable" }));
+    config.contexts.push({ ...config.contexts[0], name: "other" });
+    const cwd = tempDirectory({
+      "davit.yaml": `{ apiVersion: davit.dev/v1alpha1, kind: Project, name: shop,
+        environments: { prod: { contexts: [main, other] } }, apps: { web: { files: [web.yaml] } } }`,
+    });
+    const terminal = await inTerminal("davit status -e prod", { kubeconfig: tempFile(JSON.stringify(config)), cwd });
+    for (const prompt of ["Code 1: ", "Code 2: "]) {
+      await terminal.printed(prompt);
+      terminal.child.stdin.write("123456\n");
+    }
+    expect((await terminal.result).stdout).not.toContain("Overlap");
+  });
 });
 
 describe.concurrent("an oidc auth-provider", () => {
@@ -192,6 +222,8 @@ describe.concurrent("an oidc auth-provider", () => {
     const issuer = await serve(async (request, response) => {
       if (request.url === "/realm/.well-known/openid-configuration")
         return answer(response, { token_endpoint: `${issuer.url}/token` });
+      if (request.method === "GET")
+        return answer(response, {}, 301, { location: request.url.replace("/renamed/", "/realm/") });
       const tokens = grant(new URLSearchParams(await text(request)), request.headers.authorization);
       answer(response, tokens ? { access_token: "unused", ...tokens } : { error: "hunter2" }, tokens ? 200 : 400);
     });
@@ -225,6 +257,68 @@ describe.concurrent("an oidc auth-provider", () => {
     const cluster = await open({ kubeconfigYaml: config });
     await Promise.all(Array.from({ length: 20 }, () => cluster.request("GET", "/")));
     expect(used).toEqual(["first", "second"]);
+  });
+
+  test("follows a redirect to the issuer's description", async () => {
+    const config = (await withIssuer(() => ({ id_token: fresh }))).replace("/realm/", "/renamed/");
+    expect(await askBoth(config)).toMatchObject({ authorization: `Bearer ${fresh}` });
+  });
+
+  describe("whose issuer accepts each refresh token once", () => {
+    function singleUse(idToken = fresh) {
+      let valid = "first";
+      return (form: URLSearchParams) => {
+        if (form.get("refresh_token") !== valid) return undefined;
+        valid += "+";
+        return { id_token: idToken, refresh_token: valid };
+      };
+    }
+    const askKubectl = (file: string) => kubectl(["get", "--raw", "/version"], { kubeconfig: file });
+    const asYaml = (config: string) => `# Ask before you edit this.\n${dump(JSON.parse(config))}`;
+
+    test.for<[string, (config: string) => string]>([
+      ["JSON", (config) => config],
+      ["YAML", asYaml],
+      ["YAML with a folded token", (config) => asYaml(config).replace(/^( +)(refresh-token:) /m, "$1$2 >-\n$1  ")],
+    ])("leaves kubectl logged in, and changes only the tokens in %s", async ([, format]) => {
+      const config = format(await withIssuer(singleUse(jwt(2))));
+      const file = tempFile(config, "config");
+      await (await open({ kubeconfig: file })).request("GET", "/");
+      const unquoted = (content: string) => content.replaceAll('"', "");
+      expect(unquoted(readFileSync(file, "utf8"))).toBe(
+        unquoted(config)
+          .replace(expired, jwt(2))
+          .replace(/\bfirst\b/, "first+"),
+      );
+      expect(await askKubectl(file)).toContain(`Bearer ${jwt(2)}`);
+    });
+
+    test("serves two connections, as a project with two clusters has", async () => {
+      const file = tempFile(await withIssuer(singleUse()), "config");
+      const ask = async () => (await open({ kubeconfig: file })).request("GET", "/");
+      const authorization = `Bearer ${fresh}`;
+      expect(await Promise.all([ask(), ask()])).toMatchObject([{ authorization }, { authorization }]);
+    });
+
+    test("takes the tokens that kubectl got meanwhile", async () => {
+      const file = tempFile(await withIssuer(singleUse(jwt(2))), "config");
+      const cluster = await open({ kubeconfig: file });
+      await askKubectl(file);
+      expect(await cluster.request("GET", "/")).toMatchObject({ authorization: `Bearer ${jwt(2)}` });
+    });
+
+    test("keeps the new token if the connection closes while the issuer answers", async () => {
+      let closed: Promise<void> | undefined;
+      const config = await withIssuer(() => {
+        closed = cluster.close();
+        return { id_token: fresh, refresh_token: "second" };
+      });
+      const file = tempFile(config, "config");
+      const cluster = await open({ kubeconfig: file });
+      await expect(cluster.request("GET", "/")).rejects.toThrow("closed");
+      await closed;
+      expect(readFileSync(file, "utf8")).toContain('"refresh-token":"second"');
+    });
   });
 
   test("reports a refusal without the issuer's words", async () => {

@@ -42,7 +42,12 @@ export async function serve(
   };
   const server = {
     h2: () =>
-      createSecureServer({ ...tls, maxSendHeaderBlockLength: 1 << 20, settings: { maxConcurrentStreams: streams } }),
+      createSecureServer({
+        ...tls,
+        allowHTTP1: true,
+        maxSendHeaderBlockLength: 1 << 20,
+        settings: { maxConcurrentStreams: streams },
+      }),
     "http/1.1": () => createHttpsServer(tls),
     plain: () => createHttpServer(),
   }[protocol]() as Server;
