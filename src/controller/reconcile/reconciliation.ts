@@ -4,24 +4,20 @@ import type { RenderEnvironment } from "../../render/environment.js";
 import { isDirective } from "../../render/flux/directives.js";
 import type { DeferredApp, RenderedApp } from "../../render/result.js";
 import type { InputOptions } from "../../session/api.js";
-import { type SessionConfig, withCall } from "../../session/call.js";
 import { renderedInput } from "../../session/input.js";
 import { openSession } from "../../session/session.js";
 import { deployOptionsOf } from "../../session/spec.js";
 import type { Tree } from "../../source/tree.js";
 import { abortable, scoped } from "../../util/abort.js";
 import { failuresOfDeploy, rollbackOf } from "../recovery/failures.js";
-import { MidRunRepair } from "../recovery/mid-run-repair.js";
-import { droppedBy, repairDrift } from "../recovery/repair.js";
+import { RepairScheduler, type RepairState, type RunHistory } from "../recovery/repair-scheduler.js";
 import { requestOf } from "./adapter.js";
 import type { ControllerContext } from "./context.js";
-import type { ResourceDelegate } from "./delegate.js";
 import type { DependencyTracker } from "./dependencies.js";
 import { runEngine, summarize } from "./engine.js";
-import { failuresOfError, failuresOfRun, isExpected } from "./failures.js";
+import { failuresOfError, isExpected } from "./failures.js";
 import { finalize, setFinalizer } from "./finalize.js";
 import type { ReferenceTracker } from "./references.js";
-import type { StatusReporter } from "./reporter.js";
 import type { RequeueSchedule } from "./requeue.js";
 import type { SourceTracker } from "./source-tracker.js";
 import type { ResolvedSource } from "./sources.js";
@@ -30,7 +26,6 @@ import {
   type AppFailure,
   type Attempt,
   conditionOf,
-  describeFailure,
   type FailureReason,
   hasSucceeded,
   isNewAttempt,
@@ -39,24 +34,15 @@ import {
 } from "./status.js";
 
 /** What an App's worker keeps from one reconcile to the next. */
-export interface WorkerState {
-  readonly reporter: StatusReporter;
+export interface WorkerState extends RepairState {
   readonly schedule: RequeueSchedule;
   readonly sourceTracker: SourceTracker;
   readonly dependencies: DependencyTracker;
   readonly references: ReferenceTracker;
-  /** Times are on the clock of `performance.now()`. */
-  readonly history: {
-    /** The last run that may have added kinds to the cluster, itself or through an operator, ended then. */
-    changedAt: number;
-    /** Drift was last looked for then. */
-    checkedAt: number;
+  readonly history: RunHistory & {
     /** A variable or a key has changed since the last reconcile read them. */
     hasNewReferences: boolean;
-    /** See `RepairOptions.dropped`. */
-    dropped: ReadonlySet<string>;
   };
-  readonly delegate?: ResourceDelegate;
 }
 
 /** `superseded` means that the spec or the source has changed, and `idle` that nothing is due until the App changes. */
@@ -64,8 +50,8 @@ export type ReconcileResult = "ready" | "blocked" | "failed" | "backoff" | "supe
 
 /** One attempt to bring the cluster in line with one generation of an App. `#reconcile` lists its steps. */
 export class Reconciliation {
-  /** Is true while this is only a check for drift, and is still queued behind all other work. */
-  isQueuedDriftCheck = false;
+  readonly #repairs: RepairScheduler;
+  #isCheckQueued = false;
   #attempt: Attempt;
   /** The reason that the status gives if the current step throws. */
   #failureReason: FailureReason = "DeployFailed";
@@ -74,7 +60,6 @@ export class Reconciliation {
   /** Holds the App's own variables and keys. */
   #own: RenderEnvironment = {};
   #rendered: RenderedApp | undefined;
-  #midRunRepair: MidRunRepair | undefined;
   /** The dependencies were found to be met at this time. */
   #unblockedAt = 0;
 
@@ -86,6 +71,12 @@ export class Reconciliation {
     private readonly scope: AbortController,
   ) {
     this.#attempt = { generation: app.metadata.generation ?? 0, request: requestOf(context.adapter, app) };
+    this.#repairs = new RepairScheduler(context, worker, app);
+  }
+
+  /** Is true while this is only a check for drift, and is still queued behind all other work. */
+  get isQueuedDriftCheck(): boolean {
+    return this.#isCheckQueued || this.#repairs.isQueued;
   }
 
   abort(why: string): void {
@@ -94,7 +85,7 @@ export class Reconciliation {
 
   /** Reconciles the App and reports the outcome in its status. It never rejects. */
   async run(): Promise<ReconcileResult> {
-    const { reporter } = this.worker;
+    const { reporter, spelling } = this.worker;
     const { signal } = this.scope;
     const outcome = await this.#reconcile().catch((error: unknown): ReconcileState => {
       if (!signal.aborted && !isExpected(error))
@@ -102,10 +93,12 @@ export class Reconciliation {
       // An outage of the source must not make the App forget that its last revision was rolled back.
       const isOutage = this.#failureReason === "SourceFailed" && this.#attempt.revision === undefined;
       const rollback = isOutage && this.#standingRollback(reporter.status.lastAttemptedRevision);
-      const failures = [...failuresOfError(error, this.worker.delegate?.spelling), ...(rollback ? [rollback] : [])];
+      const failures = [...failuresOfError(error, spelling), ...(rollback ? [rollback] : [])];
       return { state: "failed", reason: this.#failureReason, failures };
     });
-    const repair = signal.aborted ? undefined : this.#repairAfter(outcome);
+    if (signal.aborted) return "superseded";
+    const state = typeof outcome === "string" ? outcome : outcome.state;
+    const repair = this.#spec && this.#repairs.repairAfter(state, this.#attempt, this.#spec, signal);
     // The status tells that a request has been handled, which includes the repair. Otherwise it need not wait for that.
     const repairsFirst = isRequested(reporter.status, this.#attempt);
     if (repairsFirst) await repair?.();
@@ -113,8 +106,7 @@ export class Reconciliation {
     if (typeof outcome !== "string") await reporter.report(this.#attempt, outcome, this.#changeSummary);
     if (!repairsFirst) await repair?.();
     if (signal.aborted) return "superseded";
-    if (typeof outcome === "string") return outcome;
-    return outcome.state === "suspended" || outcome.state === "progressing" ? "idle" : outcome.state;
+    return state === "suspended" || state === "progressing" ? "idle" : state;
   }
 
   async #reconcile(): Promise<ReconcileState | "idle" | "backoff"> {
@@ -228,8 +220,7 @@ export class Reconciliation {
 
   async #deploy(spec: ReconcileSpec, source: ResolvedSource, input: InputOptions): Promise<ReconcileState> {
     this.#failureReason = "DeployFailed";
-    const { reporter, delegate } = this.worker;
-    const { history } = this.worker;
+    const { reporter, history, delegate, spelling } = this.worker;
     const isDriftCheck = hasSucceeded(reporter.status, this.#attempt);
     const earlier = reporter.status.failures ?? [];
     const jobRetries = isRequested(reporter.status, this.#attempt) ? Number.POSITIVE_INFINITY : spec.jobRetries;
@@ -238,16 +229,15 @@ export class Reconciliation {
       const onWait = (): void => void this.#whileWaiting(spec, source, signal);
       const onProgress = (state: ReconcileState): void => void reporter.report(this.#attempt, state);
       const run = { app: this.app, spec, delegate, signal, isDriftCheck, title: titleOf(source), onProgress, onWait };
-      this.isQueuedDriftCheck = isDriftCheck;
+      this.#isCheckQueued = isDriftCheck;
       return runEngine(
         this.context,
         { ...run, spec: { ...spec, jobRetries }, kindsNotBefore },
         (_, common, target, base) => {
-          this.isQueuedDriftCheck = false;
+          this.#isCheckQueued = false;
           const options = { ...deployOptionsOf(spec.app), ...common, ...input, description: source.revision };
           if (delegate?.isRecordStale) options.rollbackOnFailure = false;
-          const companion: SessionConfig["companion"] = (...run) => (this.#midRunRepair = new MidRunRepair(...run));
-          const config = { ...base, companion };
+          const config = { ...base, companion: this.#repairs.companion };
           const rendered = this.#rendered;
           return delegate && rendered
             ? delegate.deploy({ config, target, options, rendered, source })
@@ -256,10 +246,9 @@ export class Reconciliation {
       );
     });
     if (!isDriftCheck || summarize(result)) history.changedAt = performance.now();
-    history.dropped = droppedBy(result) ?? history.dropped;
-    const failures = failuresOfDeploy(result, earlier, delegate?.spelling);
+    const failures = failuresOfDeploy(result, earlier, spelling);
+    this.#repairs.onDeployed(result, failures.length === 0);
     if (failures.length > 0) return { state: "failed", reason: "DeployFailed", failures };
-    history.checkedAt = performance.now();
     this.#changeSummary = summarize(result);
     if (!isDriftCheck || this.#changeSummary) for (const warning of result.diagnostics) reporter.warn(warning);
     return { state: "ready", message: `Deployed ${source.revision}` };
@@ -278,46 +267,6 @@ export class Reconciliation {
     return kinds && documents?.every(isServed) ? this.#unblockedAt : performance.now();
   }
 
-  /** Returns the repair of drift, if the source's revision could not be deployed and a repair is due. */
-  #repairAfter(outcome: ReconcileState | "idle" | "backoff"): (() => Promise<void>) | undefined {
-    const spec = this.#spec;
-    const { status } = this.worker.reporter;
-    const state = typeof outcome === "string" ? outcome : outcome.state;
-    if (!spec || !status.lastAppliedRevision || !["failed", "blocked", "backoff"].includes(state)) return undefined;
-    // Most waits for a dependency are short, and the deploy that follows repairs drift anyway.
-    const beginsToWait = state === "blocked" && conditionOf(status, "Ready")?.status === "True";
-    const { history } = this.worker;
-    if (beginsToWait) history.checkedAt = performance.now();
-    const isDue = performance.now() - history.checkedAt >= spec.intervalMs / 2;
-    if (!isDue && !isRequested(status, this.#attempt)) return undefined;
-    return () => {
-      this.isQueuedDriftCheck = true;
-      return this.#repairDrift(spec, this.scope.signal, repairDrift);
-    };
-  }
-
-  /** Never rejects, and leaves the status alone, which is about the revision that is not deployed yet. */
-  async #repairDrift(spec: ReconcileSpec, signal: AbortSignal, repair: typeof repairDrift): Promise<void> {
-    const { reporter, history, delegate } = this.worker;
-    if (delegate?.isRecordStale) return;
-    const run = { app: this.app, spec, delegate, signal, isDriftCheck: true, title: "", onProgress() {} };
-    const failures = await runEngine(
-      this.context,
-      { ...run, kindsNotBefore: history.changedAt },
-      async (_, common, __, config) => {
-        this.isQueuedDriftCheck = false;
-        const options = { ...deployOptionsOf(spec.app), ...common, dropped: history.dropped };
-        const result = await withCall(config, options, (call) => repair(options, call));
-        history.checkedAt = performance.now();
-        const summary = result?.outcome === "succeeded" && summarize(result);
-        if (summary) await reporter.event("info", "DriftRepaired", `Repaired drift from what was deployed: ${summary}`);
-        return result ? failuresOfRun(result, delegate?.spelling) : [];
-      },
-    ).catch((error: unknown) => failuresOfError(error, delegate?.spelling));
-    if (signal.aborted) return;
-    for (const failure of failures) reporter.log("warn", `Drift could not be repaired. ${describeFailure(failure)}`);
-  }
-
   /** The tree can be read until `done` aborts. */
   async #holdSnapshot(source: ResolvedSource, done: AbortSignal): Promise<Tree> {
     done.throwIfAborted();
@@ -334,10 +283,7 @@ export class Reconciliation {
         // The next reconcile reports this error in the status.
         reporter.log("debug", "The source failed during a rollout", { error: String(error) });
       });
-      const midRun = signal.aborted || !reporter.status.lastAppliedRevision ? undefined : this.#midRunRepair;
-      midRun?.start((stop) =>
-        this.#repairDrift(spec, AbortSignal.any([signal, stop]), (options, call) => midRun.repair(options, call)),
-      );
+      this.#repairs.repairMidRun(spec, signal);
     }
   }
 

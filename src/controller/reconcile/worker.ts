@@ -34,6 +34,7 @@ export class Worker {
     this.#state = {
       schedule,
       delegate,
+      spelling: delegate?.spelling,
       reporter: new StatusReporter(context, app, delegate),
       sourceTracker: new SourceTracker(context, schedule, (resolvedAt) => this.#requeueNow(resolvedAt)),
       history: { changedAt: 0, checkedAt: Number.NEGATIVE_INFINITY, hasNewReferences: false, dropped: new Set() },
