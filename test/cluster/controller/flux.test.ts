@@ -36,7 +36,7 @@ import {
   shard,
   startFluxController,
 } from "./flux-harness.js";
-import { APP, type Controller, Tenant, untilAllowed } from "./harness.js";
+import { APP, allowEdits, type Controller, Tenant, untilAllowed } from "./harness.js";
 
 let controller: Controller;
 
@@ -412,15 +412,8 @@ describe.concurrent("a Kustomization", () => {
 
   test("does not collide with an App of its name", async () => {
     const tenant = await newTenant();
-    const { client, namespace } = tenant;
-    await client.apply(
-      manifest(`${RBAC}/v1`, "RoleBinding", "deploy", {
-        roleRef: { apiGroup: RBAC, kind: "ClusterRole", name: "edit" },
-        subjects: [{ kind: "ServiceAccount", name: "tenant", namespace }],
-      }),
-    );
-    const user = `system:serviceaccount:${namespace}:tenant`;
-    await untilAllowed(cluster, user, { verb: "create", resource: "secrets", namespace });
+    const { client } = tenant;
+    await allowEdits(client, "tenant");
     const apps = new Tenant(client, await serveRepository(), shard);
     const commit = await apps.commit({ "shop/a.yaml": [configMap("of-app")] });
     await apps.app("shop", { serviceAccountName: "tenant" });

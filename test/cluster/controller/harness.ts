@@ -81,6 +81,19 @@ export async function startController(
   return { ...running, log, get, metric };
 }
 
+/** Lets a ServiceAccount edit the client's Namespace, and waits until that is in effect. */
+export async function allowEdits(client: TestClient, account: string): Promise<void> {
+  const { namespace } = client;
+  await client.create(
+    manifest(`${RBAC}/v1`, "RoleBinding", "deploy", {
+      roleRef: { apiGroup: RBAC, kind: "ClusterRole", name: "edit" },
+      subjects: [{ kind: "ServiceAccount", name: account, namespace }],
+    }),
+  );
+  const user = `system:serviceaccount:${namespace}:${account}`;
+  await untilAllowed(client, user, { verb: "create", resource: "secrets", namespace });
+}
+
 /** A Namespace whose default ServiceAccount may edit it, and a repository. */
 export class Tenant {
   constructor(
@@ -92,15 +105,7 @@ export class Tenant {
 
   static async create(shard: string, on: Access = sandbox): Promise<Tenant> {
     const [cluster, repository] = await Promise.all([newNamespace("tenant", on), serveRepository()]);
-    const { namespace } = cluster;
-    await cluster.create(
-      manifest(`${RBAC}/v1`, "RoleBinding", "deploy", {
-        roleRef: { apiGroup: RBAC, kind: "ClusterRole", name: "edit" },
-        subjects: [{ kind: "ServiceAccount", name: "default", namespace }],
-      }),
-    );
-    const user = `system:serviceaccount:${namespace}:default`;
-    await untilAllowed(cluster, user, { verb: "create", resource: "secrets", namespace });
+    await allowEdits(cluster, "default");
     return new Tenant(cluster, repository, shard);
   }
 
