@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { type Command, InvalidArgumentError } from "commander";
 import type { ListenAddress } from "../../controller/runtime/http-server.js";
 import { parseQuantity } from "../../model/quantity.js";
@@ -108,6 +109,8 @@ async function run(flags: RunFlags): Promise<void> {
   process.on("SIGHUP", () => stop.abort());
   const { runController } = await import("../../controller/controller.js");
   const { jsonLog } = await import("../../controller/runtime/log.js");
+  // V8 would let garbage pile up to three times what is in use, and a Pod is charged for its peak.
+  setFlagsFromString("--heap-growing-percent=100");
   const { kubeconfig, context, namespace, selector, listen, concurrency } = flags;
   const stopped = await runController({
     connection: { kubeconfig, context, namespace },
