@@ -113,12 +113,15 @@ function sharedDiscovery(discover: () => Promise<RestMapper>): ControllerContext
   return async (notBefore) => (await cache.get("", Math.max(notBefore, failedAt), ask)).value;
 }
 
-function announceArtifacts({ revisions }: ControllerContext, event: WatchEvent): void {
-  if (event.type !== "changed") return;
-  const { namespace, name } = addressOf(event.object);
-  const revision = artifactOf(event.object)?.revision;
-  const id = sourceId({ namespace, source: { type: "artifact", kind: event.object.kind, name } });
-  if (revision) revisions.emit("resolved", id, { revision, askedAt: performance.now() });
+/** A list counts too, because it may hold an artifact that was published while no watch was running. */
+export function announceArtifacts({ revisions }: Pick<ControllerContext, "revisions">, event: WatchEvent): void {
+  if (event.type === "deleted") return;
+  for (const object of event.type === "listed" ? event.objects : [event.object]) {
+    const { namespace, name } = addressOf(object);
+    const revision = artifactOf(object)?.revision;
+    const id = sourceId({ namespace, source: { type: "artifact", kind: object.kind, name } });
+    if (revision) revisions.emit("resolved", id, { revision, askedAt: performance.now() });
+  }
 }
 
 function crdMissing(): DavitError {
