@@ -43,11 +43,13 @@ export async function buildKustomization(tree: Tree, build: FluxBuild, given: Re
     parts.push({ diagnostics });
     if (env.parseBudget && isSpent(env.parseBudget)) break;
     if (!parsed) continue;
-    const built = { ...parsed, source: origins.relocate(parsed).source };
+    const located = origins.relocate(parsed);
+    const built = { ...parsed, source: located.source };
     const filled: Rendered = context ? substitute(yaml, built, context) : { documents: [built], diagnostics: [] };
     parts.push({ ...filled, documents: [] });
     for (const each of filled.documents) {
-      parts.push(await decryptValues({ object: origins.relocate(each).object, source: built.source }, env));
+      const { object } = each === built ? located : origins.relocate(each);
+      parts.push(await decryptValues({ object, source: built.source }, env));
     }
     await yieldToEvents();
   }
