@@ -16,8 +16,18 @@ import type { AppRecord } from "../state/record.js";
 
 // These checks find what is wrong with an app's record before a run relies on it.
 
-/** Lists the names of the record's usable parts. Returns undefined for a user who may plan, but not list Secrets. */
-export async function existingParts({ app, head }: AppRecord, cluster: KubeClient): Promise<Set<string> | undefined> {
+/**
+ * Lists the names of the record's usable parts, unless `recent` has them all. Returns undefined for a user who may plan,
+ * but not list Secrets.
+ */
+export async function existingParts(
+  record: AppRecord,
+  cluster: KubeClient,
+  recent?: Promise<ReadonlySet<string> | undefined>,
+): Promise<ReadonlySet<string> | undefined> {
+  const known = await recent;
+  if (known && damagedRevisions(record, known).length === 0) return known;
+  const { app, head } = record;
   const parts = await listParts(cluster, app).catch(tolerate("forbidden"));
   if (!parts) return undefined;
   const names = new Set(parts.map(({ metadata }) => metadata.name));

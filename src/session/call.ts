@@ -35,6 +35,8 @@ export interface SessionConfig {
   readonly owner?: RecordOwner;
   /** Replaces discovery, so that many sessions can share one cached result. */
   readonly kinds?: () => Promise<RestMapper>;
+  /** Returns the parts that a recent list, which many sessions share, found intact. See `existingParts`. */
+  readonly recentParts?: () => Promise<ReadonlySet<string> | undefined>;
   /** Plans a run that follows an unsuccessful one as a retry of it. See `PlanSettings.retry`. */
   readonly retryAfterFailure?: boolean;
   readonly unattended?: UnattendedJobs;

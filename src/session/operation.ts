@@ -42,7 +42,7 @@ export interface Operation {
   /** A failure is followed by a rollback, which needs the last success. */
   readonly rollsBack?: boolean;
   /** The caller has listed the parts of the record in `initialState` already. */
-  readonly parts?: Set<string>;
+  readonly parts?: ReadonlySet<string>;
   /** Plans against the current record. It is called again if the record changes before this run has the lock. */
   plan(planInput: PlanInput): Promise<PlannedRevision>;
 }
@@ -106,7 +106,7 @@ async function planOperation(operation: Operation, { appNamespace, record }: Unl
     operation.plan({ ...state, settings: operation.settings, cluster, redactor, warnings }),
     record &&
       ((record.head.stamp === operation.initialState.head?.head.stamp && operation.parts) ||
-        existingParts(record, call.cluster)),
+        existingParts(record, call.cluster, call.recentParts?.())),
   ]);
   const { executablePlan, manifests } = planned;
   if (!record && manifests) checkAppNamespace(appNamespace, executablePlan);

@@ -58,11 +58,11 @@ export async function readBlob(cluster: KubeClient, app: AppRef, blob: BlobRef):
   return Buffer.concat(secrets.map((secret) => Buffer.from(textAt(secret, "data", "part") ?? "", "base64")));
 }
 
-/** Lists the metadata of the app's parts. */
-export function listParts(cluster: KubeClient, app: AppRef): Promise<KubeObject[]> {
+/** Lists the metadata of the app's parts. Without a name, it lists those of all apps in the Namespace. */
+export function listParts(cluster: KubeClient, app: AppRef | Pick<AppRef, "namespace">): Promise<KubeObject[]> {
   return cluster.list(SECRETS, {
     namespace: app.namespace,
-    labelSelector: `${PART_LABEL}=${recordLabel(app)}`,
+    labelSelector: "name" in app ? `${PART_LABEL}=${recordLabel(app)}` : PART_LABEL,
     fieldSelector: `type=${PART_TYPE}`,
     metadataOnly: true,
   });

@@ -11,7 +11,7 @@ import type { ReconcileOptions } from "./spec.js";
 import type { AppResourceStatus, Attempt, ReconcileState } from "./status.js";
 
 /** Says where and as whom the engine acts for one run, and where the record is. */
-export interface EngineTarget extends Partial<Pick<SessionConfig, "kinds" | "owner">> {
+export interface EngineTarget extends Partial<Pick<SessionConfig, "kinds" | "owner" | "recentParts">> {
   readonly cluster: KubeClient;
   readonly app: Pick<AppOptions, "app" | "appNamespace">;
   close(): Promise<void>;

@@ -59,6 +59,8 @@ export function runEngine<Result>(
       retryAfterFailure: true,
       skipClusterIdentity: true,
       kinds: target.kinds,
+      // A new revision may build on the parts of earlier ones, so it has to know that they exist now.
+      recentParts: isDriftCheck ? target.recentParts : undefined,
     };
     const session = openSession(target.cluster, config);
     const progress = new ProgressReporter(title, onProgress, delegate?.spelling);

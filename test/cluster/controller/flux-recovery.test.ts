@@ -1,7 +1,19 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { kubeconfigText } from "../../../src/sandbox/kubeconfig.js";
+import { deleteParts, listParts } from "../../../src/state/blobs.js";
 import { readHead } from "../../../src/state/record.js";
-import { claim, configMap, connectTo, davit, job, merge, sandbox, secret, until } from "../../support/index.js";
+import {
+  claim,
+  configMap,
+  connectTo,
+  davit,
+  eventually,
+  job,
+  merge,
+  sandbox,
+  secret,
+  until,
+} from "../../support/index.js";
 import {
   applied,
   conditions,
@@ -55,8 +67,15 @@ async function newShop(objects, spec = {}, options = {}) {
       return head.revisions.map(({ operation, outcome }) => `${operation} ${outcome}`);
     },
     leave,
-    /** A trip to another of davit's shards leaves the controller with no more memory of it than a restart does. */
-    restart: () => leave().then(() => label(shard)),
+    /**
+     * A trip to another of davit's shards leaves the controller with no more memory of it than a restart does. Only the
+     * new worker can act on what is done `meanwhile`.
+     */
+    async restart(meanwhile = async () => {}) {
+      await leave();
+      await meanwhile();
+      await label(shard);
+    },
   };
 }
 
@@ -71,13 +90,14 @@ describe.concurrent("a Kustomization's bad revision", () => {
     expect(ids(status)).toEqual(["prices"]);
     expect(conditions(status)).toContain("Stalled=True RolledBack");
 
-    await shop.client.delete("ConfigMap", "prices");
-    await shop.restart();
+    // The repair is the last step of the new worker's first reconcile, which by then has read the variables.
+    await shop.restart(() => shop.client.delete("ConfigMap", "prices"));
     await until(async () => (await shop.value()) === "1");
-    expect(await shop.history()).toEqual(["deploy succeeded", "deploy failed", "rollback succeeded"]);
+    const tried = ["deploy failed", "rollback succeeded"];
+    expect(await shop.history()).toEqual(["deploy succeeded", ...tried]);
     expect((await shop.client.get(KIND, "shop")).status).toEqual(status);
     await shop.client.apply(configMap("vars"));
-    await until(async () => (await shop.history()).length === 5);
+    await eventually(async () => expect(await shop.history()).toEqual(["deploy succeeded", ...tried, ...tried]));
   });
 
   test("is rolled back except for its claim, which is still in the source", async () => {
@@ -92,8 +112,7 @@ describe.concurrent("a Kustomization's bad revision", () => {
     const shop = await newShop([prices("1")], { wait: true, prune: false }, rollsBack);
     await shop.publish("two", { "shop/a.yaml": [crashing] });
     expect(ids(await shop.says("shop", /rolled-back/))).toEqual(["prices", "seed"]);
-    await shop.client.delete("ConfigMap", "prices");
-    await shop.restart();
+    await shop.restart(() => shop.client.delete("ConfigMap", "prices"));
     await until(async () => (await shop.value()) === "1");
   });
 
@@ -117,16 +136,23 @@ describe.concurrent("a Kustomization's bad revision", () => {
 
   test("runs its Job as often as job-retries says, which takes effect at once", async () => {
     const shop = await newShop([prices("1")], { wait: true }, { "job-retries": "0" });
-    const stalled = () => shop.client.until(KIND, "shop", ({ status }) => status.conditions[0].type === "Stalled");
+    /** Returns the UID of a Job other than `earlier`, once the status says that it has failed. */
+    const failedRun = async (earlier?: string) => {
+      const { metadata } = await shop.client.until("Job", "seed", ({ metadata }) => metadata.uid !== earlier);
+      await shop.says("shop", /^\w+Failed: .*Job\/seed/);
+      return metadata.uid;
+    };
     await shop.publish("two", { "shop/a.yaml": [prices("1"), crashing] });
-    await shop.says("shop", /Failed: .*Job\/seed/);
+    const first = await failedRun();
+    // This also clears the first failure from the status, where it could pass for the second.
     await shop.annotate({ "job-retries": "once" });
     await shop.says("shop", /^InvalidSpec: .*job-retries must be a whole number/);
     await shop.annotate({ "job-retries": "1" });
-    await shop.says("shop", /Failed: .*Job\/seed/);
+    const second = await failedRun(first);
+    // The next retry is an hour away, and a restart brings it forward.
     await shop.restart();
-    await shop.says("shop", /It ran 2 times/);
-    expect(conditions((await stalled()).status)).toContain("Stalled=True RetriesExhausted");
+    expect(conditions(await shop.says("shop", /It ran 2 times/))).toContain("Stalled=True RetriesExhausted");
+    expect((await shop.client.get("Job", "seed")).metadata.uid).toBe(second);
     expect(await shop.history()).toEqual(["deploy succeeded", "deploy failed"]);
   });
 
@@ -159,6 +185,20 @@ describe.concurrent("a Kustomization's bad revision", () => {
     await shop.reconcile("shop");
     expect(await shop.value()).toBe("2");
   });
+});
+
+test.concurrent("checks for drift share one list of the records' parts, and still notice a lost one", async () => {
+  const shop = await newShop([prices("1")], { interval: "1s" });
+  const [connection, app] = [await connectTo(), { namespace: home.namespace, name: shop.app }];
+  const parts = async () => (await listParts(connection, app)).map(({ metadata }) => metadata.name);
+  const requests = () => controller.log().flatMap(({ path }) => (path?.includes(shop.app) ? [path] : []));
+  // Three checks in a row read the record, and ask nothing else about the app.
+  await eventually(() =>
+    expect(requests().slice(-3)).toEqual(Array(3).fill(expect.stringMatching(/\/davit\.[^/?]+$/))),
+  );
+  await deleteParts(connection, app, await parts());
+  await until(async () => (await parts()).length > 0);
+  await shop.leave();
 });
 
 test.concurrent("WaitForTermination holds a Kustomization until its objects are gone, and Delete does not", async () => {

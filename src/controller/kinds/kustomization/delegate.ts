@@ -5,6 +5,7 @@ import type { KubeObject } from "../../../model/object.js";
 import type { RestMapper } from "../../../model/rest-mapper.js";
 import { KUSTOMIZE_GROUP, readKustomization } from "../../../spec/flux/kustomization.js";
 import { readHead } from "../../../state/record.js";
+import { abortable } from "../../../util/abort.js";
 import { formatDuration } from "../../../util/duration.js";
 import { addressOf } from "../../reconcile/adapter.js";
 import type { ControllerContext } from "../../reconcile/context.js";
@@ -33,6 +34,7 @@ import { EventPoster } from "./events.js";
 import { deleteRecord, handBack } from "./hand-back.js";
 import { historyOf, isLastSuccessByFlux, nextHistory, SUCCEEDED } from "./history.js";
 import { inventoryOf, nextInventory } from "./inventory.js";
+import type { RecordParts } from "./record-parts.js";
 import { type FluxOptions, isDavitShard, KUSTOMIZATIONS, SHARD_LABEL } from "./resource.js";
 import { RivalDetector } from "./rival.js";
 import { readReconcileOptions } from "./spec.js";
@@ -61,6 +63,7 @@ export class KustomizationDelegate implements ResourceDelegate {
   constructor(
     private readonly context: ControllerContext,
     private readonly flux: FluxOptions,
+    private readonly parts: RecordParts,
     private app: KubeObject,
   ) {
     this.#rival = new RivalDetector(app, context.sharded);
@@ -94,8 +97,9 @@ export class KustomizationDelegate implements ResourceDelegate {
     return ms;
   }
 
-  connect({ user }: ReconcileOptions, signal: AbortSignal): Promise<EngineTarget> {
-    return connect(this.context.cluster, this.app, user, signal);
+  async connect({ user, intervalMs }: ReconcileOptions, signal: AbortSignal): Promise<EngineTarget> {
+    const target = await connect(this.context.cluster, this.app, user, signal);
+    return { ...target, recentParts: () => abortable(this.parts.recent(intervalMs), signal) };
   }
 
   async deploy(call: DeployCall): Promise<RunResult> {
