@@ -1,6 +1,7 @@
 import { createSecureContext } from "node:tls";
 import { SingleFlight } from "../../util/single-flight.js";
 import { KubeError } from "../errors.js";
+import { CIPHERS } from "../transport/wire.js";
 
 export interface ClientCertificate {
   readonly cert: string;
@@ -26,7 +27,7 @@ export function bearer(token: string): string | undefined {
 
 export function isUsable(certificate: ClientCertificate): boolean {
   try {
-    createSecureContext(certificate);
+    createSecureContext({ ...certificate, ciphers: CIPHERS });
     return true;
   } catch {
     return false;

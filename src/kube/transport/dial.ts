@@ -6,7 +6,7 @@ import { abortable, withDeadline } from "../../util/abort.js";
 import type { ClientCertificate } from "../auth/credential.js";
 import { hostOf, portOf } from "../config/proxy.js";
 import type { Endpoint } from "../config/settings.js";
-import { asTransportError, TransportError } from "./wire.js";
+import { asTransportError, CIPHERS, TransportError } from "./wire.js";
 
 export interface DialOptions {
   readonly certificate: ClientCertificate | undefined;
@@ -59,6 +59,7 @@ export class Dialer {
       ca: ca?.split(/^(?=-----BEGIN )/m),
       allowPartialTrustChain: ca !== undefined,
       rejectUnauthorized: !insecure,
+      ciphers: CIPHERS,
     };
     // The first context of a process parses all of Node's root certificates, so it is made while TCP connects.
     const makeContext = () =>

@@ -20,9 +20,11 @@ export class Pool {
     this.#grow = new SingleFlight(async (signal) => {
       // HTTP/1.1 can read headers that are too large for HTTP/2, so the request's next attempt gets through.
       const protocols = this.#http2.some(({ overflowed }) => overflowed) ? ["http/1.1"] : ["h2", "http/1.1"];
+      // The ended connections are forgotten first, so a server that refuses HTTP/1.1 is offered HTTP/2 again.
+      this.#http2 = this.#http2.filter(({ usable }) => usable);
       const socket = await dialer.dial({ certificate, protocols }, signal);
       if (socket instanceof TLSSocket && socket.alpnProtocol === "h2") {
-        this.#http2 = [...this.#http2.filter(({ usable }) => usable), new Http2Connection(url.origin, socket, pingMs)];
+        this.#http2.push(new Http2Connection(url.origin, socket, pingMs));
       } else {
         // Newer versions of Node load their whole fetch stack with node:http.
         const http1 = await import("./http1.js");

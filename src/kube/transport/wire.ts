@@ -1,5 +1,9 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http";
 import type { Readable } from "node:stream";
+import { DEFAULT_CIPHERS } from "node:tls";
+
+/** Go accepts RSA keys of 1024 bits, which older clusters have. Newer versions of OpenSSL do so only at this level. */
+export const CIPHERS = `${DEFAULT_CIPHERS}:@SECLEVEL=1`;
 
 /** Go's HTTP client accepts as much. Node's limits are too low for a reply with a Warning header for each field. */
 export const MAX_HEADER_BYTES = 10 << 20;
@@ -54,10 +58,11 @@ const WORDS: Readonly<Record<string, string>> = {
 
 export function asTransportError(error: unknown, fault: TransportError["fault"]): TransportError {
   if (error instanceof TransportError) return error;
-  const { code = "", message } = error as NodeJS.ErrnoException;
+  // OpenSSL's message has addresses and source files around its `reason`.
+  const { code = "", message, reason = message } = error as NodeJS.ErrnoException & { reason?: string };
   if (/ALERT_(?:\w*CERTIFICATE|UNKNOWN_CA)/.test(code)) {
     return new TransportError("client-certificate", "it wants a client certificate that it trusts");
   }
   if (code === "HPE_HEADER_OVERFLOW") return new TransportError("unusable", "the reply's headers are too large");
-  return new TransportError(fault, WORDS[code] ?? (message || code));
+  return new TransportError(fault, WORDS[code] ?? (reason || code));
 }

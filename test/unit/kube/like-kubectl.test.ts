@@ -1,5 +1,6 @@
 // Servers and logins that kubectl copes with. The real kubectl is asked first, and davit must get the same answer.
 import { readFileSync } from "node:fs";
+import { createSecureServer } from "node:http2";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { dump } from "js-yaml";
@@ -15,6 +16,7 @@ import {
   base64,
   type Handler,
   kubeconfig,
+  listen,
   mirror,
   open,
   openText,
@@ -75,6 +77,29 @@ describe.concurrent("the authority", async () => {
       failure: { type: "certificate" },
     });
   });
+});
+
+test("an older cluster's RSA keys of 1024 bits work, for the server and for the client", async () => {
+  const cwd = tempDirectory();
+  const args = "req -x509 -newkey rsa:1024 -nodes -subj /CN=old -keyout key -addext subjectAltName=IP:127.0.0.1";
+  const cert = await succeed("openssl", args.split(" "), { cwd });
+  const key = readFileSync(join(cwd, "key"), "utf8");
+  const { url } = await serve(mirror, { identity: { cert, key, ciphers: "DEFAULT:@SECLEVEL=1" } });
+  const user = { "client-certificate-data": base64(cert), "client-key-data": base64(key) };
+  const config = kubeconfig(url, user, { "certificate-authority-data": base64(cert) });
+  expect(await askBoth(config)).toMatchObject({ certificate: "old" });
+});
+
+test("headers that are too large for a server without HTTP/1.1 fail only their own request", async () => {
+  const identity = authority.issue({ name: "server", hosts: ["127.0.0.1"] });
+  const warning = Array.from({ length: 1_500 }, (_, i) => `299 - "${i} ${"x".repeat(200)}"`);
+  const server = createSecureServer({ ...identity, maxSendHeaderBlockLength: 1 << 20 }, (request, response) =>
+    answer(response, {}, 200, request.url === "/large" ? { warning } : {}),
+  );
+  const cluster = await openText(kubeconfig(`https://127.0.0.1:${(await listen(server)).port}`), {}, { outageMs: 0 });
+  await cluster.request("GET", "/");
+  await expect(cluster.request("GET", "/large")).rejects.toMatchObject({ failure: { type: "unreachable" } });
+  expect(await cluster.request("GET", "/")).toEqual({});
 });
 
 describe.concurrent.for(["h2", "http/1.1"] as const)("over %s", (protocol) => {
