@@ -71,6 +71,8 @@ jobs:
         with:
           node-version: ${{ env.NODE_VERSION }}
       - run: npm ci --ignore-scripts
+      # npm refuses a package from a trusted publisher unless the package names the repository that built it.
+      - run: npm pkg set repository.type=git "repository.url=git+$GITHUB_SERVER_URL/$GITHUB_REPOSITORY.git"
       - run: npm pack
       - uses: actions/upload-artifact@v4
         with:
