@@ -1,11 +1,13 @@
 // Each deployer is planned alone, so an object that passes from one to another is a delete in one plan and an update in
 // the other. What becomes of it depends on which of the two reconciles first.
 import { type Diagnostic, warning } from "../../model/diagnostic.js";
+import { jsonEqual, mapAt } from "../../model/json.js";
 import { type KubeObject, keyOf, type ObjectRef } from "../../model/object.js";
 import type { Change, Plan } from "../../model/plan.js";
 import type { AppPlan } from "../../project/api.js";
-import { KUSTOMIZE_GROUP } from "../../spec/flux/kustomization.js";
+import { isFluxKustomization, KUSTOMIZE_GROUP } from "../../spec/flux/kustomization.js";
 import { groupBy } from "../../util/collections.js";
+import { SHARD_LABEL } from "../kinds/kustomization/resource.js";
 import { dependenciesOf, isDeployerKind, sourceOf } from "./deployer.js";
 
 export interface DeployerPlan {
@@ -40,7 +42,8 @@ export function withMoves(deployers: readonly DeployerPlan[]): AppPlan[] {
     const taker = takers.find(({ deployer }) => giver && order.precedes(deployer, giver.deployer)) ?? takers[0];
     if (takers.length > 1) for (const { change } of takers) edited.set(change, withoutOwnerLabels(change));
     if (!giver || !taker) continue;
-    const survives = taker.change.action !== "fail" && order.precedes(taker.deployer, giver.deployer);
+    const isSafe = order.precedes(taker.deployer, giver.deployer) || handsOver(giver.deployer, taker.deployer);
+    const survives = taker.change.action !== "fail" && isSafe;
     edited.set(giver.change, undefined);
     edited.set(taker.change, survives ? taker.change : recreated(taker, giver, order));
     moves.push({ to: taker.deployer, ref: taker.change.ref, from: giver.deployer.plan.app });
@@ -52,6 +55,20 @@ export function withMoves(deployers: readonly DeployerPlan[]): AppPlan[] {
     const taken = moves.flatMap(({ to, ...move }) => (to === deployer ? move : []));
     return { plan: { ...deployer.plan, changes }, after: [], ...(taken.length > 0 && { moves: taken }) };
   });
+}
+
+/**
+ * Tells whether davit's controller is certain to hand the object over in place of pruning it, as `HeirFinder` decides.
+ * Neither spec may change, because a new spec and the commit can arrive in either order.
+ */
+function handsOver(giver: DeployerPlan, taker: DeployerPlan): boolean {
+  const [from, to] = [giver, taker].map(({ live, merged }) => {
+    // The CRD has a default for `force`.
+    const specOf = (each: KubeObject) => ({ force: false, ...mapAt(each, "spec") });
+    if (!live || !merged || !isFluxKustomization(live) || !jsonEqual(specOf(live), specOf(merged))) return undefined;
+    return `${sourceOf(live)} ${live.metadata.namespace} ${live.metadata.labels?.[SHARD_LABEL]}`;
+  });
+  return giver.prunesLast === true && from !== undefined && from === to;
 }
 
 function recreated(taker: Holder, giver: Holder, order: ReconcileOrder): Change {

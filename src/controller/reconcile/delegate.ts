@@ -38,6 +38,7 @@ export interface DeployCall {
   readonly options: DeployOptions;
   readonly rendered: RenderedApp;
   readonly source: ResolvedSource;
+  readonly signal: AbortSignal;
 }
 
 /**

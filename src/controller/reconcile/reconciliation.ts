@@ -240,7 +240,7 @@ export class Reconciliation {
           const config = { ...base, companion: this.#repairs.companion };
           const rendered = this.#rendered;
           return delegate && rendered
-            ? delegate.deploy({ config, target, options, rendered, source })
+            ? delegate.deploy({ config, target, options, rendered, source, signal })
             : openSession(config.cluster, config).deploy(options);
         },
       );

@@ -19,14 +19,14 @@ interface ReferenceWatch {
 
 /**
  * Reads the ConfigMaps and Secrets that one App takes variables and keys from, and calls `onChange` when one changes.
- * It acts as the App's ServiceAccount, and shares nothing with other Apps.
+ * Without `onChange` it watches nothing. It acts as the App's ServiceAccount, and shares nothing with other Apps.
  */
 export class ReferenceTracker {
   readonly #watches = new Map<string, ReferenceWatch>();
 
   constructor(
     private readonly context: ControllerContext,
-    private readonly onChange: () => void,
+    private readonly onChange?: () => void,
   ) {}
 
   get isWatching(): boolean {
@@ -56,7 +56,7 @@ export class ReferenceTracker {
     const [namespace, user] = [spec.namespace, readerOf(spec)];
     const object = await this.context.cluster.with({ as: user, signal }).get(RESOURCES[kind], { namespace, name });
     signal.throwIfAborted();
-    this.#watch(spec, reference, object?.metadata.resourceVersion);
+    if (this.onChange) this.#watch(spec, reference, object?.metadata.resourceVersion);
     if (object || optional) return object;
     throw new DavitError(
       problem("reference-missing", "An object that the App names does not exist", {
@@ -80,7 +80,7 @@ export class ReferenceTracker {
       .with({ as: readerOf(spec), signal: watch.stop.signal })
       .watch(RESOURCES[reference.kind], scope, (event) => {
         const object = event.type === "listed" ? event.objects[0] : event.type === "changed" ? event.object : undefined;
-        if (object?.metadata.resourceVersion !== watch.version) this.onChange();
+        if (object?.metadata.resourceVersion !== watch.version) this.onChange?.();
       })
       .catch((error: unknown) => {
         if (watch.stop.signal.aborted) return;

@@ -41,6 +41,12 @@ export const UNGUARDED = [
 export const isFluxKustomization = (object: KubeObject): boolean =>
   object.kind === "Kustomization" && refOf(object).group === KUSTOMIZE_GROUP;
 
+/** Flux's labels say which Kustomization has applied an object. */
+export const ownerLabels = ({ namespace, name }: KustomizationAddress): Record<string, string> => ({
+  [`${KUSTOMIZE_GROUP}/name`]: name,
+  [`${KUSTOMIZE_GROUP}/namespace`]: namespace,
+});
+
 /** Throws every error of the spec at once. A field that davit does not know is one. */
 export function readKustomization(object: KubeObject, options: KustomizationOptions = {}): Kustomization {
   const result = v.safeParse(KUSTOMIZATION_SCHEMA, withoutNulls(object.spec ?? {}));

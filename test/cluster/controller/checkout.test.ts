@@ -136,11 +136,14 @@ test.concurrent("the plan is the same once davit manages the objects", async () 
   expect(await changesOf({ "cluster/shop.yaml": [shop], "shop/all.yaml": after }, "--source", "repo=.")).toEqual(DIFF);
 });
 
-test.concurrent("an object that moves is replaced, unless its new Kustomization is certain to come first", async () => {
+test.concurrent.each([
+  ["replace", "kustomize-controller", {}],
+  ["update", "davit", { "sharding.fluxcd.io/key": "davit-elsewhere" }],
+])("an object whose new Kustomization may come second is planned as %s under %s", async (action, _, labels) => {
   const client = await newNamespace("flux");
   const { namespace } = client;
-  const base = kustomization(namespace, "base");
-  const shop = kustomization(namespace, "shop", { dependsOn: [{ name: "base" }] });
+  const base = kustomization(namespace, "base", {}, labels);
+  const shop = kustomization(namespace, "shop", { dependsOn: [{ name: "base" }] }, labels);
   const paused = kustomization(namespace, "paused");
   await client.applyAll([base, shop, paused]);
   await client.patch(KIND, "paused", { spec: { suspend: true } });
@@ -153,7 +156,7 @@ test.concurrent("an object that moves is replaced, unless its new Kustomization 
     "paused/all.yaml": [configMap("later")],
   };
   expect(await changesOf(files, "--source", "repo=.")).toEqual([
-    `replace ConfigMap/down ${OWNER}`,
+    `${action} ConfigMap/down ${OWNER}`,
     `update ConfigMap/up ${OWNER}`,
   ]);
 });

@@ -428,6 +428,76 @@ describe.concurrent("a Kustomization", () => {
   });
 });
 
+describe.concurrent("an object that another Kustomization lists", () => {
+  const uids = async ({ client }) =>
+    Object.fromEntries(
+      (await client.list("ConfigMap", `${GROUP}/name`)).map(({ metadata }) => [metadata.name, metadata.uid]),
+    );
+  const remove = async ({ client }, name: string) => {
+    await client.delete(KIND, name);
+    await client.untilGone(KIND, name);
+  };
+
+  test.each([
+    ["active", {}],
+    ["suspended", { suspend: true }],
+  ])("outlives a rename although the old one took it back, if the new one is %s", async (_, spec) => {
+    const tenant = await newTenant();
+    const owner = async () => (await tenant.client.get("ConfigMap", "prices")).metadata.labels[`${GROUP}/name`];
+    await tenant.publish("one", { "shop/a.yaml": [configMap("prices")] });
+    for (const name of ["old", "new"]) {
+      await tenant.kustomization(name, { path: "shop" });
+      await tenant.says(name, applied("one"));
+    }
+    const before = await uids(tenant);
+    await tenant.kustomization("new", { path: "shop", deletionPolicy: "Delete", ...spec });
+    await tenant.says("new", applied("one"));
+    await tenant.reconcile("old");
+    expect(await owner()).toBe("old");
+    await remove(tenant, "old");
+    expect(await uids(tenant)).toEqual(before);
+    expect(await owner()).toBe("new");
+
+    await tenant.kustomization("new", { path: "nowhere" });
+    await remove(tenant, "new");
+    expect(await uids(tenant)).toEqual({});
+  });
+
+  test("is not pruned before that one has applied it, or even exists, unless that one is another tenant's", async () => {
+    const [tenant, stranger] = await Promise.all([newTenant(), newTenant()]);
+    const { namespace } = tenant;
+    const sourceRef = { kind: "ExternalArtifact", name: "repo", namespace };
+    const [moved, split, coveted, dropped] = ["moved", "split", "coveted", "dropped"].map((name) => configMap(name));
+    await tenant.publish("one", { "shop/a.yaml": [moved, split, coveted], "late/a.yaml": [dropped] });
+    await tenant.kustomization("shop");
+    await tenant.kustomization("late");
+    await Promise.all(["shop", "late"].map((name) => tenant.says(name, applied("one"))));
+    const before = await uids(tenant);
+    const blocked = { dependsOn: [{ name: "missing" }] };
+    await tenant.kustomization("late", blocked);
+    await stranger.kustomization("thief", { ...blocked, sourceRef, targetNamespace: namespace });
+    await tenant.says("late", /^DependencyNotReady/);
+    await stranger.says("thief", /^DependencyNotReady/);
+
+    const child = manifest(`${GROUP}/v1`, "Kustomization", "child", {
+      labels: { [SHARD]: shard },
+      spec: { sourceRef, path: "child", targetNamespace: namespace, interval: "1h", prune: true },
+    });
+    const files = { "shop/a.yaml": [], "child/a.yaml": [split], "thief/a.yaml": [coveted] };
+    await tenant.publish("two", { ...files, "late/a.yaml": [moved, child] });
+    expect((await tenant.says("shop", applied("two"))).inventory.entries).toEqual([]);
+    expect(await uids(tenant)).toEqual({ ...before, coveted: undefined });
+
+    await tenant.publish("three", { ...files, "late/a.yaml": [moved] });
+    await tenant.client.apply(child);
+    await tenant.kustomization("late");
+    for (const name of ["late", "child"]) {
+      expect((await tenant.says(name, applied("three"))).inventory.entries).toHaveLength(1);
+    }
+    expect(await uids(tenant)).toEqual({ moved: before.moved, split: before.split });
+  });
+});
+
 test.concurrent("a first deploy lists nothing, and knows a kind that arrived while its source was fetched", async () => {
   const [late, other] = await Promise.all([newTenant(), newTenant()]);
   const { client, namespace } = late;

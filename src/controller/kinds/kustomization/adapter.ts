@@ -42,7 +42,7 @@ async function checkDependency({ app, entry, dependency, revision }: DependencyC
   return isBehind ? `has not applied ${revision}` : undefined;
 }
 
-function sourceOf(app: KubeObject): string {
+export function sourceOf(app: KubeObject): string {
   const field = (key: string) => textAt(app, "spec", "sourceRef", key);
   return `${field("kind")} ${field("namespace") || app.metadata.namespace} ${field("name")}`;
 }

@@ -32,12 +32,14 @@ import { deleteInventory, deletesObjects, hasLostAccess } from "./deletion.js";
 import { applyAndPrune, changeLog, failureReasonOf } from "./deploy.js";
 import { EventPoster } from "./events.js";
 import { deleteRecord, handBack } from "./hand-back.js";
+import { handOver } from "./hand-over.js";
+import type { HeirFinder } from "./heirs.js";
 import { historyOf, isLastSuccessByFlux, nextHistory, SUCCEEDED } from "./history.js";
-import { inventoryOf, nextInventory } from "./inventory.js";
+import { inventoryOf, leavingEntries, nextInventory } from "./inventory.js";
 import type { RecordParts } from "./record-parts.js";
 import { type FluxOptions, isDavitShard, KUSTOMIZATIONS, SHARD_LABEL } from "./resource.js";
 import { RivalDetector } from "./rival.js";
-import { readReconcileOptions } from "./spec.js";
+import { readReconcileOptions, readSpec } from "./spec.js";
 import { type DeployFacts, fluxReason, inFluxWords, runFailureOf, toFluxStatus } from "./status.js";
 
 const HAND_BACK_MS = 60_000;
@@ -63,7 +65,7 @@ export class KustomizationDelegate implements ResourceDelegate {
   constructor(
     private readonly context: ControllerContext,
     private readonly flux: FluxOptions,
-    private readonly parts: RecordParts,
+    private readonly shared: { readonly parts: RecordParts; readonly heirs: HeirFinder },
     private app: KubeObject,
   ) {
     this.#rival = new RivalDetector(app, context.sharded);
@@ -99,18 +101,25 @@ export class KustomizationDelegate implements ResourceDelegate {
 
   async connect({ user, intervalMs }: ReconcileOptions, signal: AbortSignal): Promise<EngineTarget> {
     const target = await connect(this.context.cluster, this.app, user, signal);
-    return { ...target, recentParts: () => abortable(this.parts.recent(intervalMs), signal) };
+    return { ...target, recentParts: () => abortable(this.shared.parts.recent(intervalMs), signal) };
   }
 
   async deploy(call: DeployCall): Promise<RunResult> {
     const kustomization = readKustomization(this.app);
+    const { prune } = kustomization.spec;
+    const { documents } = call.rendered[0];
     const { inventory: before = [] } = this.#facts;
     this.#attempted = call.source;
-    const result = await applyAndPrune(kustomization, before, call).catch((error: unknown) => {
+    const leaving = prune ? leavingEntries(before, documents, kustomization.namespace).map(({ id }) => id) : [];
+    const run = async (): Promise<RunResult> => {
+      await this.#handOver(leaving, { source: call.source, own: call.rendered }, call.signal);
+      return applyAndPrune(kustomization, leaving, call);
+    };
+    const result = await run().catch((error: unknown) => {
       this.#facts = { ...this.#facts, failure: undefined };
       throw error;
     });
-    const inventory = nextInventory(before, result, call.rendered[0].documents, kustomization.spec.prune);
+    const inventory = nextInventory(before, result, documents, prune);
     const changes = [result, result.rollback].flatMap((run) => (run ? changeLog(run) : [])).join("\n");
     const annotations = this.#annotations(call.source.revision);
     if (changes) this.#poster?.post(this.app, { level: "info", reason: "Progressing", message: changes, annotations });
@@ -189,6 +198,13 @@ export class KustomizationDelegate implements ResourceDelegate {
   async #deleteObjects(spec: ReconcileOptions, reporter: ResourceReporter, signal: AbortSignal): Promise<AppFailure[]> {
     const { app, context } = this;
     const record = recordOf(context.cluster, app);
+    const resolve = async () => context.sources.resolve(readSpec(app, this.flux), performance.now());
+    // The source is often deleted together with the Kustomization.
+    const source = await abortable(
+      resolve().catch(() => undefined),
+      signal,
+    );
+    await this.#handOver(this.#facts.inventory?.map(({ id }) => id) ?? [], { source }, signal);
     if (!(await readHead(context.cluster.with({ signal }), record))) {
       if (inventoryOf(app)?.length)
         await this.#connected(signal, (cluster, kinds) => deleteInventory(cluster, kinds, app, applySetId(record)));
@@ -200,6 +216,15 @@ export class KustomizationDelegate implements ResourceDelegate {
     const wait = textAt(app, "spec", "deletionPolicy") === "WaitForTermination";
     const result = await runEngine(context, run, (session, options) => session.remove({ ...options, wait }));
     return failuresOfRun(result, this.spelling);
+  }
+
+  /** Keeps the objects with these ids from being deleted, if another Kustomization lists them. */
+  async #handOver(ids: string[], builds: Parameters<HeirFinder["find"]>[2], signal: AbortSignal): Promise<void> {
+    if (ids.length === 0) return;
+    const { app, context } = this;
+    const heirs = await this.shared.heirs.find(app, ids, builds, signal);
+    if (heirs.size === 0) return;
+    await this.#connected(signal, (cluster, kinds) => handOver({ home: context.cluster, cluster, kinds }, app, heirs));
   }
 
   #handBack(signal: AbortSignal): Promise<void> {

@@ -10,18 +10,17 @@ import { openSession } from "../../../session/session.js";
 import type { Kustomization } from "../../../spec/flux/kustomization.js";
 import type { DeployCall } from "../../reconcile/delegate.js";
 import { checkHealth } from "./health.js";
-import { type FluxInventoryEntry, leavingEntries } from "./inventory.js";
 import { KUSTOMIZATIONS } from "./resource.js";
 import { compileField } from "./spec.js";
 import type { RunFailureReason } from "./status.js";
 
-/** Applies, prunes and checks health. What `inventory` lists and the build lacks is pruned too, although davit never applied it. */
+/** Applies, prunes and checks health. The objects with the `leaving` ids are pruned too, although davit never applied them. */
 export async function applyAndPrune(
   kustomization: Kustomization,
-  inventory: readonly FluxInventoryEntry[],
+  leaving: string[],
   call: DeployCall,
 ): Promise<RunResult> {
-  const { spec, namespace } = kustomization;
+  const { spec } = kustomization;
   const { config, options } = call;
   const [main] = call.rendered;
   for (const [index, check] of (spec.healthCheckExprs ?? []).entries()) {
@@ -29,7 +28,6 @@ export async function applyAndPrune(
       if (check[field]) await compileField(`spec.healthCheckExprs[${index}].${field}`, check[field]);
     }
   }
-  const leaving = spec.prune ? leavingEntries(inventory, main.documents, namespace).map(({ id }) => id) : [];
   const deployOptions = {
     ...options,
     ...renderedInput([{ ...main, documents: withLeaving(main.documents, leaving) }]),

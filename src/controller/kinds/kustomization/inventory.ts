@@ -15,17 +15,22 @@ export function inventoryOf(app: KubeObject): FluxInventoryEntry[] | undefined {
   return inventory && entries.map((entry) => ({ id: textAt(entry, "id") ?? "", v: textAt(entry, "v") ?? "" }));
 }
 
-/** Returns the entries that no document names. A document without a Namespace goes to `namespace`. */
+/** Returns the ids that the documents may have in an inventory. A document without a Namespace goes to `namespace`. */
+export function idsOf(documents: readonly Document[], namespace: string): Set<string> {
+  // kustomize gives a Namespace to a cluster-scoped object whose kind it does not know.
+  const ids = documents.flatMap(({ object }) =>
+    ["", object.metadata.namespace || namespace].map((each) => idOf({ ...refOf(object), namespace: each })),
+  );
+  return new Set(ids);
+}
+
+/** Returns the entries that no document names. */
 export function leavingEntries(
   inventory: readonly FluxInventoryEntry[],
   documents: readonly Document[],
   namespace: string,
 ): FluxInventoryEntry[] {
-  // kustomize gives a Namespace to a cluster-scoped object whose kind it does not know.
-  const ids = documents.flatMap(({ object }) =>
-    ["", object.metadata.namespace || namespace].map((each) => idOf({ ...refOf(object), namespace: each })),
-  );
-  const named = new Set(ids);
+  const named = idsOf(documents, namespace);
   return inventory.filter(({ id }) => !named.has(id) && !named.has(id.replace(/-ver-\d+_/, "_")));
 }
 

@@ -17,13 +17,17 @@ export function intervalsOf(app: KubeObject): { intervalMs: number; retryInterva
   return { intervalMs: bounded(read("interval")), retryIntervalMs: bounded(read("retryInterval") ?? read("interval")) };
 }
 
-export function readReconcileOptions(app: KubeObject, flux: FluxOptions): ReconcileOptions {
-  const namespace = app.metadata.namespace ?? "";
+/** Returns undefined for a Kustomization that acts as the controller. */
+export function userOf(app: KubeObject, flux: FluxOptions): string | undefined {
   const account = textAt(app, "spec", "serviceAccountName") || flux.defaultServiceAccount;
+  return account ? `system:serviceaccount:${app.metadata.namespace ?? ""}:${account}` : undefined;
+}
+
+export function readReconcileOptions(app: KubeObject, flux: FluxOptions): ReconcileOptions {
   return {
     ...intervalsOf(app),
-    namespace,
-    user: account ? `system:serviceaccount:${namespace}:${account}` : undefined,
+    namespace: app.metadata.namespace ?? "",
+    user: userOf(app, flux),
     timeoutMs: Math.min(timeoutOf(app), LONGEST_MS),
     allowDelete: UNGUARDED,
     wait: dig(app, "spec", "wait") === true,
