@@ -7,30 +7,27 @@ import { isSpent, LIMITS, newParseBudget, overLimit, type ParseBudget, tooLarge 
 import { lineFinder, namesObjectType, type ParsedValue, ParseError, type RepeatedKey } from "./syntax.js";
 import { parseYaml } from "./yaml.js";
 
-/** All the parser's events are in memory at once, so longer texts go document by document. */
-const ONE_PASS_BYTES = 16 * 2 ** 20;
-/** `parseGradually` yields to the event loop after parsing about this much. */
-const YIELD_BYTES = 128 * 2 ** 10;
+/** Documents are parsed in batches of about this size, because all the events of a batch are in memory at once. */
+const BATCH_BYTES = 8 * 2 ** 10;
 /** Matches a line that starts JSON, which has a faster parser, or a `---#`, which only kubectl takes for a separator. */
 const NOT_FOR_ONE_PASS = /^(\{|---#)/m;
 
 /** Parses YAML or JSON. After a bad document it goes on, so that the problems of the others are reported too. */
 export function parseDocuments(raw: string, file: string, budget = newParseBudget()): Manifests {
-  const steps = parseInSteps(raw, file, ONE_PASS_BYTES, budget);
+  const steps = parseInSteps(raw, file, budget);
   for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
 }
 
-/** This is slower than `parseDocuments`, but lets other work run between documents. */
+/** Is like `parseDocuments`, but lets other work run between batches of documents. */
 export async function parseGradually(raw: string, file: string, budget = newParseBudget()): Promise<Manifests> {
-  const steps = parseInSteps(raw, file, YIELD_BYTES, budget);
+  const steps = parseInSteps(raw, file, budget);
   for (let step = steps.next(); ; step = steps.next()) {
     if (step.done) return step.value;
     await yieldToEvents();
   }
 }
 
-/** Pauses at the first boundary between documents after each `stepBytes`. */
-function* parseInSteps(raw: string, file: string, stepBytes: number, budget: ParseBudget): Generator<void, Manifests> {
+function* parseInSteps(raw: string, file: string, budget: ParseBudget): Generator<void, Manifests> {
   if (raw.length > LIMITS.sourceBytes) return { documents: [], diagnostics: [tooLarge(file)] };
   const text = normalize(raw);
   const result: Manifests = { documents: [], diagnostics: [] };
@@ -51,30 +48,29 @@ function* parseInSteps(raw: string, file: string, stepBytes: number, budget: Par
     }
   };
 
-  const whole = text.length > stepBytes ? undefined : parseInOnePass(text, budget);
-  if (whole instanceof ParseError)
-    return { documents: [], diagnostics: [explain(whole, { file, line: whole.line + 1 })] };
-  if (whole) {
-    add(1, () => whole);
-    return result;
-  }
   const isOver = () => isSpent(budget) || result.diagnostics.length >= LIMITS.errors;
-  let sincePause = 0;
-  for (const chunk of splitDocuments(text)) {
-    const slices = sliceJson(chunk.text);
-    if (!slices) add(chunk.line, () => parseYaml(chunk.text, budget));
-    for (const slice of slices ?? []) {
-      add(chunk.line + slice.line, () => {
-        const parsed = parseSlice(slice, budget);
-        return parsed ? [parsed] : parseYaml(slice.text, budget);
-      });
-      if (isOver()) break;
+  const addOneByOne = (batch: Chunk): void => {
+    for (const chunk of splitDocuments(batch)) {
+      const slices = sliceJson(chunk.text);
+      if (!slices) add(chunk.line, () => parseYaml(chunk.text, budget));
+      for (const slice of slices ?? []) {
+        add(chunk.line + slice.line, () => {
+          const parsed = parseSlice(slice, budget);
+          return parsed ? [parsed] : parseYaml(slice.text, budget);
+        });
+        if (isOver()) return;
+      }
+      if (isOver()) return;
     }
+  };
+
+  for (const batch of splitBatches(text)) {
+    if (batch.line > 1) yield;
+    const all = parseInOnePass(batch.text, budget);
+    if (all instanceof ParseError) result.diagnostics.push(explain(all, { file, line: batch.line + all.line }));
+    else if (all) add(batch.line, () => all);
+    else addOneByOne(batch);
     if (isOver()) break;
-    sincePause += chunk.text.length;
-    if (sincePause < stepBytes) continue;
-    sincePause = 0;
-    yield;
   }
   return result;
 }
@@ -113,15 +109,35 @@ function normalize(text: string): string {
   return clean.endsWith("\n") ? clean : `${clean}\n`;
 }
 
-/** Cuts at each `---`, which YAML allows at the start of a line nowhere else. Lines count from 1. */
-function* splitDocuments(text: string): Generator<{ text: string; line: number }> {
+/** A part of a file, and the line on which it starts. Lines count from 1. */
+interface Chunk {
+  readonly text: string;
+  readonly line: number;
+}
+
+/** YAML allows `---` at the start of a line only between documents. */
+const SEPARATOR = /(?<![^\n])---(?=[ \t\n#])[ \t]*/g;
+
+/** Cuts before the first separator after each `BATCH_BYTES`. */
+function* splitBatches(text: string): Generator<Chunk> {
+  const lineAt = lineFinder(text);
+  const separator = new RegExp(SEPARATOR);
+  for (let start = 0; start < text.length; ) {
+    separator.lastIndex = start + BATCH_BYTES;
+    const end = separator.exec(text)?.index ?? text.length;
+    yield { text: text.slice(start, end), line: lineAt(start) + 1 };
+    start = end;
+  }
+}
+
+function* splitDocuments({ text, line }: Chunk): Generator<Chunk> {
   const lineAt = lineFinder(text);
   const cut = (start: number, end: number) => ({
     text: withoutDirectives(text.slice(start, end)),
-    line: lineAt(start) + 1,
+    line: line + lineAt(start),
   });
   let start = 0;
-  for (const marker of text.matchAll(/(?<![^\n])---(?=[ \t\n#])[ \t]*/g)) {
+  for (const marker of text.matchAll(SEPARATOR)) {
     yield cut(start, marker.index);
     start = marker.index + marker[0].length;
   }

@@ -22,8 +22,8 @@ export interface RenderEnvironment {
   readonly parseBudget?: ParseBudget;
   /** Manifests are substituted only if this is set. */
   readonly variables?: Variables;
-  /** This is awaited before parsing, which blocks the thread, so that the caller can send its requests first. */
-  readonly beforeParsing?: () => Promise<void>;
+  /** This is called when there is an input to work on, so that the caller's requests can be under way meanwhile. */
+  readonly onInput?: () => void;
 }
 
 export interface Variable {

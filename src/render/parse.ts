@@ -1,6 +1,6 @@
 import { decodeText } from "../manifests/encoding.js";
 import { LIMITS, tooLarge } from "../manifests/limits.js";
-import { parseDocuments, parseGradually } from "../manifests/parse.js";
+import { parseGradually } from "../manifests/parse.js";
 import { DavitError, type Source } from "../model/diagnostic.js";
 import type { RenderEnvironment } from "./environment.js";
 import { concat, type Rendered } from "./result.js";
@@ -28,9 +28,8 @@ export async function parseText(
   env: RenderEnvironment,
   locate: ReferenceLocator = (_, parsed) => parsed,
 ): Promise<Rendered> {
-  await env.beforeParsing?.();
-  const parse = env.confinement ? parseGradually : parseDocuments;
-  if (!env.variables) return parse(text, name, env.parseBudget);
+  env.onInput?.();
+  if (!env.variables) return parseGradually(text, name, env.parseBudget);
   const template = new (await import("./variables/template.js")).Template(text);
-  return template.fill(await parse(template.text, name, env.parseBudget), env.variables, locate);
+  return template.fill(await parseGradually(template.text, name, env.parseBudget), env.variables, locate);
 }

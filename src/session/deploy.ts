@@ -61,6 +61,7 @@ async function beginDeploy(options: PlanOptions, settings: PlanSettings, call: C
     throwIfErrors(given.diagnostics ?? []);
     throw error;
   });
+  await prefetch.sent();
   const plan = async (planInput: PlanInput) => {
     const input = (await given.forRecord?.(planInput)) ?? given;
     const planned = await planManifests("deploy", input, { ...options, prefetch }, planInput, call);

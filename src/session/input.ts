@@ -45,10 +45,10 @@ export async function readInputFiles(
   options: InputOptions &
     Pick<PlanOptions, "namespace" | "createNamespace"> & { readonly [RENDERED]?: RenderedApp | DeferredApp },
   call: CallContext,
-  beforeParsing?: () => Promise<void>,
+  onInput?: () => void,
   { release, renderPart }: { release?: ReleaseTarget; renderPart?: PartRenderer } = {},
 ): Promise<Input> {
-  const environment = { signal: call.signal, directories: DIRECTORY_RULES, beforeParsing, release };
+  const environment = { signal: call.signal, directories: DIRECTORY_RULES, onInput, release };
   const app = options[RENDERED] ?? (await renderApp(LOCAL_FILES, specOf(options), environment, renderPart));
   const parts = "chart" in app ? await app.render(environment) : app;
   for (const value of parts.flatMap((part) => part.hidden ?? [])) call.hidden.push(value);

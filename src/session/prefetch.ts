@@ -18,11 +18,15 @@ export class LiveStatePrefetch {
     private readonly call: CallContext,
   ) {}
 
-  /** Resolves once the requests are sent. It ignores errors, because planning meets them again and reports them. */
-  readonly begin = (): Promise<void> => {
+  /** It ignores errors, because planning meets them again and reports them. */
+  readonly begin = (): void => {
     this.#sending ??= this.#send().catch(() => undefined);
-    return this.#sending;
   };
+
+  /** Resolves once the requests are sent. Planning blocks the thread, so it starts only then. */
+  async sent(): Promise<void> {
+    await this.#sending;
+  }
 
   /** Returns the live state once, and only if it is still fresh and the record has not changed since. */
   take({ record }: PlanInput): LiveState | undefined {

@@ -43,7 +43,8 @@ async function renderOrThrow(
   const { release: target } = env;
   const observer = target && new ClusterObserver(target, env);
   // The requests are under way while the chart is read or downloaded.
-  for (const early of [observer?.version(), target?.history(), env.beforeParsing?.()]) early?.catch(() => undefined);
+  env.onInput?.();
+  for (const early of [observer?.version(), target?.history()]) early?.catch(() => undefined);
   const [chart, values] = await Promise.all([loadChart(tree, spec, env), loadValues(spec, reader(tree, env, hidden))]);
   const defaultName = (await target?.history())?.release?.defaultName ?? target?.app ?? env.appName ?? "release-name";
   const input: TemplateInput = {

@@ -17,7 +17,7 @@ export async function readChartInput(
   options: PlanOptions,
   reading: Promise<InitialState>,
   call: CallContext,
-  beforeParsing: () => Promise<void>,
+  onInput: () => void,
 ): Promise<Input> {
   // Standard input can be read only once, so the other manifests are kept for a second render.
   const parts = new Map<string, Promise<Rendered>>();
@@ -30,7 +30,7 @@ export async function readChartInput(
   const read = async (state: Promise<ChartState>): Promise<Input> => {
     const release = releaseTarget(appOf(options, call), options, state, call);
     const helmRelease = { tool: "helm", name: options.chart?.releaseName ?? release.app, namespace: release.namespace };
-    const input = { ...(await readInputFiles(options, call, beforeParsing, { release, renderPart })), helmRelease };
+    const input = { ...(await readInputFiles(options, call, onInput, { release, renderPart })), helmRelease };
     const { release: rendered } = input;
     const isNew = rendered && rendered.chart.revision > (await release.history()).revision;
     // Patches and components have inputs of their own, which the digest would miss.
