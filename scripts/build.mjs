@@ -1,86 +1,61 @@
 // Bundles the command and the library into dist/, or into the directory given as the argument.
 //
 //     davit.js             starts the command (src/cli/main.ts)
-//     command/main.cjs     is the command, and command/main-*.bytecode is the same compiled for the Node that built it
-//     command/*.cjs        are large packages, which main.cjs loads when it needs them
+//     command/main.cjs     is what a plain deploy needs, and command/main-*.bytecode is the same, compiled
+//     command/*.cjs        are the rest of the command, which main.cjs loads when it needs them
 //     index.js, chunks/    are the library
 import { execFileSync } from "node:child_process";
-import { chmodSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { setFlagsFromString } from "node:v8";
 import { Script } from "node:vm";
-import { build } from "esbuild";
+import { build } from "rolldown";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const { version } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
 const outdir = resolve(process.argv[2] ?? join(root, "dist"));
 
-/** A plain deploy needs none of these. In main.cjs, their bytecode would have to be read at every start. */
-const LARGE_PACKAGES = [
-  "@dagrejs/dagre",
-  "@marcbachmann/cel-js",
-  "json-p3",
-  "prom-client",
-  "re2js",
-  "socks",
-  "tar",
-  "undici",
-  "valibot",
-];
-
-const common = {
-  absWorkingDir: root,
-  outdir,
-  bundle: true,
-  platform: "node",
-  target: "node20.19",
-  external: ["@kubernetes/client-node"],
-  define: { DAVIT_VERSION: JSON.stringify(version) },
-  logLevel: "warning",
-};
-
-function buildLibrary() {
+/** Each dynamic import becomes a chunk, so a program loads only what it uses. */
+function bundle(input, output, preserveEntrySignatures = "strict") {
   return build({
-    ...common,
-    entryPoints: { index: "src/index.ts" },
-    chunkNames: "chunks/[name]-[hash]",
-    // Each dynamic import becomes a chunk, so a program loads only what it uses.
-    splitting: true,
-    format: "esm",
-    // Bundled CommonJS dependencies still call require() for Node's own modules.
-    banner: {
-      js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
-    },
+    cwd: root,
+    input,
+    platform: "node",
+    external: ["@kubernetes/client-node"],
+    preserveEntrySignatures,
+    transform: { target: "node20.19", define: { DAVIT_VERSION: JSON.stringify(version) } },
+    // Unlike a `const`, a `var` is not checked for initialisation at each use.
+    output: { dir: outdir, comments: { jsdoc: false }, topLevelVar: true, ...output },
   });
 }
 
-async function buildCommand() {
-  const scriptOf = (name) => name.split("/").at(-1);
-  const splitOff = ({ path, kind }) =>
-    kind !== "entry-point" && LARGE_PACKAGES.includes(path)
-      ? { path: `./${scriptOf(path)}.cjs`, external: true }
-      : undefined;
-  const { outputFiles } = await build({
-    ...common,
-    entryPoints: {
-      main: "src/cli/run.ts",
-      ...Object.fromEntries(LARGE_PACKAGES.map((name) => [scriptOf(name), name])),
-    },
-    outdir: join(outdir, "command"),
-    outExtension: { ".js": ".cjs" },
-    format: "cjs",
-    // A script that comes from bytecode cannot call import(). A module's code still runs only once it is asked for.
-    supported: { "dynamic-import": false },
-    plugins: [{ name: "large-packages", setup: ({ onResolve }) => onResolve({ filter: /^[^.]/ }, splitOff) }],
-    banner: { js: '(function (module, exports, require) {"use strict";' },
-    footer: { js: "})" },
-    write: false,
-  });
-  mkdirSync(join(outdir, "command"), { recursive: true });
-  for (const { path, text } of outputFiles) writeFileSync(path, text);
+/** Keeps all that the entry imports statically in one file, even what other chunks use too. */
+const staticImports = (name) => ({ groups: [{ name, tags: ["$initial"] }] });
 
-  await build({ ...common, entryPoints: { davit: "src/cli/main.ts" }, format: "esm" });
+function buildLibrary() {
+  const output = { format: "esm", chunkFileNames: "chunks/[name]-[hash].js", codeSplitting: staticImports("engine") };
+  return bundle({ index: "src/index.ts" }, output);
+}
+
+async function buildCommand() {
+  await bundle(
+    { main: "src/cli/run.ts" },
+    {
+      dir: join(outdir, "command"),
+      format: "cjs",
+      entryFileNames: "[name].cjs",
+      chunkFileNames: "[name]-[hash].cjs",
+      codeSplitting: staticImports("main"),
+      // A script that comes from bytecode cannot call import().
+      dynamicImportInCjs: false,
+      postBanner: '(function (module, exports, require) {"use strict";',
+      postFooter: "})",
+    },
+    // The other scripts import from main.cjs itself, so that no further file has to be read at the start.
+    "allow-extension",
+  );
+  await bundle({ davit: "src/cli/main.ts" }, { format: "esm" });
   chmodSync(join(outdir, "davit.js"), 0o755);
 }
 

@@ -4,7 +4,7 @@ import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 
 const LICENSE_FILE = /^(licen[cs]e|copying|notice)/i;
-/** esbuild heads the code of each module with its path. */
+/** The bundler heads the code of each module with its path. */
 const MODULE_HEADING = /^\/\/ (.*node_modules\/(?:@[^/\n]+\/)?[^/\n]+)\//gm;
 
 const manifestOf = (directory) => JSON.parse(readFileSync(join(directory, "package.json"), "utf8"));
@@ -16,7 +16,7 @@ function bundledPackages(root, built) {
     .flatMap((file) => [...readFileSync(join(built, file), "utf8").matchAll(MODULE_HEADING)]);
   if (directories.length === 0) throw new Error(`The scripts in ${built} name no package. Were they minified?`);
   const packages = new Set(directories.map(([, directory]) => resolve(root, directory)));
-  // Some packages, such as tar, are bundles themselves, in which esbuild cannot see their dependencies.
+  // Some packages, such as tar, are bundles themselves, in which the bundler cannot see their dependencies.
   for (const directory of packages) {
     const { paths } = createRequire(join(directory, "package.json")).resolve;
     for (const name of Object.keys(manifestOf(directory).dependencies ?? {})) {

@@ -17,7 +17,7 @@ import {
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { build } from "esbuild";
+import { build } from "rolldown";
 import { licenseSection, thirdPartyLicenses } from "./licenses.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
@@ -60,11 +60,10 @@ async function buildBlob(node, work) {
   run(node, [join(root, "scripts/build.mjs"), work]);
   const main = join(work, "executable.cjs");
   await build({
-    entryPoints: [join(root, "src/cli/bundle/executable.ts")],
-    outfile: main,
-    bundle: true,
+    input: join(root, "src/cli/bundle/executable.ts"),
     platform: "node",
-    define: { DAVIT_VERSION: JSON.stringify(version) },
+    transform: { define: { DAVIT_VERSION: JSON.stringify(version) } },
+    output: { file: main, format: "cjs" },
   });
   const assets = Object.fromEntries(
     readdirSync(join(work, "command")).map((file) => [

@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { connect as connectSession } from "../index.js";
 import type { ConnectOptions } from "../kube/connect.js";
 import type { OptionSpelling } from "../model/remedy.js";
 import type { Session } from "../session/api.js";
@@ -94,10 +95,9 @@ async function execute<F extends Flags>(
   }
 }
 
-export async function open(flags: Flags, onReply?: () => void): Promise<Session> {
-  const { connect } = await import("../index.js");
+export function open(flags: Flags, onReply?: () => void): Promise<Session> {
   tuneForShortRun();
-  return connect(connectOptionsOf(flags, onReply));
+  return connectSession(connectOptionsOf(flags, onReply));
 }
 
 function connectOptionsOf(flags: Flags, onReply?: () => void): ConnectOptions {

@@ -1,5 +1,6 @@
 // `render` and `graph` work without a kubeconfig, but take what they can from one.
 import type { KubeClient } from "../kube/client.js";
+import { connectCluster } from "../kube/connect.js";
 import { DavitError } from "../model/diagnostic.js";
 import type { RestMapper } from "../model/rest-mapper.js";
 import { within } from "../util/timers.js";
@@ -9,7 +10,6 @@ const DISCOVERY_MS = 5000;
 
 /** Sends no request. Returns undefined if there is no usable kubeconfig and no flag names one. */
 async function optionalCluster({ kubeconfig, context, as, asGroup }: Flags): Promise<KubeClient | undefined> {
-  const { connectCluster } = await import("../kube/connect.js");
   return connectCluster({ kubeconfig, context, as, asGroups: asGroup }).catch((error: unknown) => {
     if (error instanceof DavitError && kubeconfig === undefined && context === undefined) return undefined;
     throw error;

@@ -6,6 +6,7 @@ import { KUSTOMIZATION_FILES } from "./directory.js";
 import type { RenderEnvironment } from "./environment.js";
 import type { ChartEnvironment } from "./helm/target.js";
 import type { KustomizeOverlay } from "./kustomize/stage.js";
+import { applyOverlay } from "./overlay.js";
 import { type RenderInput, render } from "./render.js";
 import { concat, type Rendered, type RenderedApp } from "./result.js";
 
@@ -39,7 +40,7 @@ export async function renderApp(
     ...hooks.map(async ({ phase, inputs }) => ({ phase, ...(await renderPart(inputs, env)) })),
   ]);
   if (!spec.images?.length && !spec.commonMetadata) return [main, ...rest];
-  return (await import("./overlay.js")).applyOverlay([main, ...rest], spec);
+  return applyOverlay([main, ...rest], spec);
 }
 
 async function renderMain(tree: Tree, spec: AppSpec, env: ChartEnvironment, renderPart: PartRenderer) {

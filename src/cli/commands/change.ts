@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import type { Command } from "commander";
+import { parsePlan } from "../../index.js";
 import { DavitError, problem } from "../../model/diagnostic.js";
 import type { RunEvent } from "../../model/events.js";
 import { stringifyJson } from "../../model/json.js";
@@ -154,7 +155,6 @@ async function remove(flags: DeleteFlags, context: CommandContext): Promise<numb
 }
 
 async function readPlan(path: string): Promise<Plan> {
-  const { parsePlan } = await import("../../index.js");
   let text: string;
   try {
     text = readFileSync(path, "utf8");

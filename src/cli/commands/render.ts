@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { render } from "../../index.js";
 import { diagnosticLines } from "../../views/diagnostics.js";
 import { jsonLine } from "../../views/json.js";
 import { addCommand } from "../command.js";
@@ -25,7 +26,6 @@ export function addRender(program: Command): void {
     ],
     async run(flags, context) {
       const request = { ...inputOf(flags), app: flags.app, showSecrets: flags.showSecrets, signal: context.signal };
-      const { render } = await import("../../index.js");
       const { objects, diagnostics } = await render({ ...request, namespace: await defaultNamespace(flags) });
       stderr.print(diagnosticLines(diagnostics));
       if (flags.output === "json") stdout.write(jsonLine({ apiVersion: "v1", kind: "List", items: objects }));

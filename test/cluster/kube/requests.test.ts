@@ -209,16 +209,15 @@ test("after an abort, a process ends by itself without closing the connection", 
 
 /** Runs a script in a process of its own, with `cluster` connected and never closed. */
 async function runWithClient(script: string, kubeconfig: string) {
-  const { build } = await import("esbuild");
-  const contents = `import { connectCluster } from "./src/kube/connect.ts"; const cluster = await connectCluster({}); ${script}`;
+  const { build } = await import("rolldown");
+  const connect = JSON.stringify(`${process.cwd()}/src/kube/connect.ts`);
+  const contents = `import { connectCluster } from ${connect}; const cluster = await connectCluster({}); ${script}`;
   const outfile = tempFile("", "script.mjs");
   await build({
-    stdin: { contents, resolveDir: process.cwd() },
-    outfile,
-    bundle: true,
-    format: "esm",
+    input: tempFile(contents, "source.mjs"),
     platform: "node",
     external: ["@kubernetes/client-node"],
+    output: { file: outfile, codeSplitting: false },
   });
   return run(process.execPath, [outfile], { kubeconfig });
 }
