@@ -49,6 +49,7 @@ export class GraphWalk {
   }
 
   async walk(stopOnFailure: boolean): Promise<void> {
+    if (this.#isIdle()) return this.#reportUnchanged();
     this.#reportPlannedFailures();
     await runGraph({
       tasks: this.#tasks(stopOnFailure && this.#firstFailure !== undefined),
@@ -60,6 +61,26 @@ export class GraphWalk {
     });
     await this.#finishWaits();
     if (this.#run.signal.aborted) this.#reportUnseen();
+  }
+
+  /** Tells whether the run has nothing to write and nothing to wait for, so that no order matters. */
+  #isIdle(): boolean {
+    const { settings } = this.#run.context;
+    const isIdle = ({ step, change }: Decision): boolean =>
+      change.action === "unchanged" && !(change.unsettled && isAwaited(step, settings));
+    return !this.#cleanUp && [...this.#decisions.values()].every(isIdle);
+  }
+
+  async #reportUnchanged(): Promise<void> {
+    const { report, signal } = this.#run;
+    const needs = { required: false, verified: false, onUnverified() {} };
+    for (const node of this.#graphIndex.nodes.values()) {
+      const decision = node.type === "step" && node.stage === "applied" && this.#decisions.get(node.step.id);
+      if (!decision || signal.aborted) continue;
+      report.start(decision.step);
+      report.applied(decision.step, "unchanged");
+      await waitForReady({ decision, object: decision.live, wrote: false }, needs, this.#run);
+    }
   }
 
   /** An abort may come between a write and the first word of its wait. Such an object is not known to be ready. */

@@ -16,10 +16,11 @@ export function isAwaited(step: Step, { wait }: Pick<PlanSettings, "wait">): boo
  * unchanged object that only unchanged objects follow is not among them, so a deploy without changes never waits.
  */
 export function requiredNodes(edges: readonly Edge[], decisions: readonly Decision[]): Set<string> {
+  const changing = decisions.filter(({ change }) => isChange(change));
+  if (changing.length === 0) return new Set();
   const binding = edges.filter(({ from, type }) => type !== "inferred" && from !== PRUNE_NODE);
   const incoming = groupBy(binding, ({ to }) => to);
   const prerequisitesOf = (id: string): string[] => incoming.get(id)?.map(({ from }) => from) ?? [];
-  const changing = decisions.filter(({ change }) => isChange(change));
   const starts = changing.map(({ step }) => nodeId(step, step.operation === "delete" ? "gone" : "applied"));
   const required = new Set(starts.flatMap(prerequisitesOf));
   for (const id of required) for (const from of prerequisitesOf(id)) required.add(from);

@@ -1,6 +1,7 @@
 import type { StepResult } from "../../model/events.js";
 import { type Edge, type Graph, type GraphNode, nodeId, PRUNE_NODE, type Step } from "../../model/graph.js";
 import type { ObjectRef } from "../../model/object.js";
+import { groupBy } from "../../util/collections.js";
 
 const MAX_NAMED = 20;
 
@@ -8,33 +9,40 @@ const MAX_NAMED = 20;
 export class GraphIndex {
   readonly nodes: ReadonlyMap<string, GraphNode>;
   readonly edges: readonly Edge[];
-  readonly #incoming = new Map<string, Edge[]>();
-  readonly #outgoing = new Map<string, Edge[]>();
+  #byTarget: Map<string, Edge[]> | undefined;
+  #bySource: Map<string, Edge[]> | undefined;
 
   constructor({ nodes, edges }: Graph) {
     this.nodes = new Map(nodes.map((node) => [node.id, node]));
     this.edges = edges;
-    for (const edge of edges) {
-      if (!this.#incoming.get(edge.to)?.push(edge)) this.#incoming.set(edge.to, [edge]);
-      if (!this.#outgoing.get(edge.from)?.push(edge)) this.#outgoing.set(edge.from, [edge]);
-    }
+  }
+
+  /** Most runs ask in one direction or in none, so each index is made when it is first needed. */
+  #incoming(id: string): readonly Edge[] {
+    this.#byTarget ??= groupBy(this.edges, ({ to }) => to);
+    return this.#byTarget.get(id) ?? [];
+  }
+
+  #outgoing(id: string): readonly Edge[] {
+    this.#bySource ??= groupBy(this.edges, ({ from }) => from);
+    return this.#bySource.get(id) ?? [];
   }
 
   prerequisites(id: string): string[] {
-    return (this.#incoming.get(id) ?? []).map(({ from }) => from);
+    return this.#incoming(id).map(({ from }) => from);
   }
 
   /** Returns the nodes and all their direct or indirect prerequisites. */
   ancestors(ids: Iterable<string>): Set<string> {
     const reached = new Set(ids);
-    for (const id of reached) for (const { from } of this.#incoming.get(id) ?? []) reached.add(from);
+    for (const id of reached) for (const { from } of this.#incoming(id)) reached.add(from);
     return reached;
   }
 
   /** Returns the nodes and all their direct or indirect dependants. */
   descendants(ids: Iterable<string>): Set<string> {
     const reached = new Set(ids);
-    for (const id of reached) for (const { to } of this.#outgoing.get(id) ?? []) reached.add(to);
+    for (const id of reached) for (const { to } of this.#outgoing(id)) reached.add(to);
     return reached;
   }
 
@@ -45,7 +53,7 @@ export class GraphIndex {
     const written = !isWaiting(step);
     for (const id of reached) {
       if (written && id === nodeId(step, "applied")) continue;
-      for (const { to } of this.#outgoing.get(id) ?? []) {
+      for (const { to } of this.#outgoing(id)) {
         const node = this.nodes.get(to);
         if (node?.type === "step" && node.step !== step && isWaiting(node.step)) found.add(node.step);
         else if (node?.type === "group" && to !== PRUNE_NODE) reached.add(to);
