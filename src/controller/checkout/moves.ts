@@ -1,7 +1,7 @@
 // Each deployer is planned alone, so an object that passes from one to another is a delete in one plan and an update in
 // the other. What becomes of it depends on which of the two reconciles first.
 import { type Diagnostic, warning } from "../../model/diagnostic.js";
-import { jsonEqual, mapAt } from "../../model/json.js";
+import { jsonEqual, mapAt, textAt } from "../../model/json.js";
 import { type KubeObject, keyOf, type ObjectRef } from "../../model/object.js";
 import type { Change, Plan } from "../../model/plan.js";
 import type { AppPlan } from "../../project/api.js";
@@ -66,7 +66,8 @@ function handsOver(giver: DeployerPlan, taker: DeployerPlan): boolean {
     // The CRD has a default for `force`.
     const specOf = (each: KubeObject) => ({ force: false, ...mapAt(each, "spec") });
     if (!live || !merged || !isFluxKustomization(live) || !jsonEqual(specOf(live), specOf(merged))) return undefined;
-    return `${sourceOf(live)} ${live.metadata.namespace} ${live.metadata.labels?.[SHARD_LABEL]}`;
+    const account = textAt(live, "spec", "serviceAccountName");
+    return `${sourceOf(live)} ${live.metadata.namespace} ${account} ${live.metadata.labels?.[SHARD_LABEL]}`;
   });
   return giver.prunesLast === true && from !== undefined && from === to;
 }

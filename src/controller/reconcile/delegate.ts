@@ -36,8 +36,6 @@ export interface DeployCall {
   readonly config: SessionConfig;
   readonly target: EngineTarget;
   readonly options: DeployOptions;
-  readonly rendered: RenderedApp;
-  readonly source: ResolvedSource;
   readonly signal: AbortSignal;
 }
 
@@ -55,8 +53,11 @@ export interface ResourceDelegate {
   /** Returns for how many milliseconds to leave the resource alone, because another controller is writing it. */
   standAside(reporter: ResourceReporter): Promise<number>;
   connect(spec: ReconcileOptions, signal: AbortSignal): Promise<EngineTarget>;
-  /** Takes the place of `session.deploy` for the source's current revision. */
-  deploy(call: DeployCall): Promise<RunResult>;
+  /**
+   * Returns what takes the place of `session.deploy` for the source's current revision. It holds no slot yet, so it may
+   * wait for the builds of other resources.
+   */
+  prepareDeploy(rendered: RenderedApp, source: ResolvedSource): Promise<(call: DeployCall) => Promise<RunResult>>;
   /** Carries out the deletion policy. Returns undefined if the finalizer may go. */
   finalize(reporter: ResourceReporter, signal: AbortSignal): Promise<ReconcileState | undefined>;
   /** Returns the status as the resource has it. The same input gives the same result until a deploy changes something. */

@@ -224,6 +224,8 @@ export class Reconciliation {
     const isDriftCheck = hasSucceeded(reporter.status, this.#attempt);
     const earlier = reporter.status.failures ?? [];
     const jobRetries = isRequested(reporter.status, this.#attempt) ? Number.POSITIVE_INFINITY : spec.jobRetries;
+    const preparing = this.#rendered && delegate?.prepareDeploy(this.#rendered, source);
+    const deploy = preparing && (await abortable(preparing, this.scope.signal));
     const kindsNotBefore = isDriftCheck ? history.changedAt : await this.#oldestUsableKinds();
     const result = await scoped(this.scope.signal, ({ signal }) => {
       const onWait = (): void => void this.#whileWaiting(spec, source, signal);
@@ -238,10 +240,7 @@ export class Reconciliation {
           const options = { ...deployOptionsOf(spec.app), ...common, ...input, description: source.revision };
           if (delegate?.isRecordStale) options.rollbackOnFailure = false;
           const config = { ...base, companion: this.#repairs.companion };
-          const rendered = this.#rendered;
-          return delegate && rendered
-            ? delegate.deploy({ config, target, options, rendered, source, signal })
-            : openSession(config.cluster, config).deploy(options);
+          return deploy?.({ config, target, options, signal }) ?? openSession(config.cluster, config).deploy(options);
         },
       );
     });

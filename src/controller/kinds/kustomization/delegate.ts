@@ -1,9 +1,13 @@
+import { KubeError } from "../../../kube/errors.js";
+import { explain } from "../../../kube/explain.js";
+import { throwIfErrors } from "../../../model/diagnostic.js";
 import type { RunResult } from "../../../model/events.js";
 import { textAt } from "../../../model/json.js";
 import { applySetId } from "../../../model/labels.js";
 import type { KubeObject } from "../../../model/object.js";
 import type { RestMapper } from "../../../model/rest-mapper.js";
-import { KUSTOMIZE_GROUP, readKustomization } from "../../../spec/flux/kustomization.js";
+import type { RenderedApp } from "../../../render/result.js";
+import { KUSTOMIZE_GROUP, type Kustomization, readKustomization } from "../../../spec/flux/kustomization.js";
 import { readHead } from "../../../state/record.js";
 import { abortable } from "../../../util/abort.js";
 import { formatDuration } from "../../../util/duration.js";
@@ -20,6 +24,7 @@ import { runEngine } from "../../reconcile/engine.js";
 import { failuresOfError, failuresOfRun } from "../../reconcile/failures.js";
 import { isTerminating } from "../../reconcile/finalize.js";
 import { KUSTOMIZATION_SPELLING } from "../../reconcile/remedies.js";
+import type { ResolvedSource } from "../../reconcile/sources.js";
 import type { ReconcileOptions } from "../../reconcile/spec.js";
 import {
   type AppFailure,
@@ -32,8 +37,8 @@ import { deleteInventory, deletesObjects, hasLostAccess } from "./deletion.js";
 import { applyAndPrune, changeLog, failureReasonOf } from "./deploy.js";
 import { EventPoster } from "./events.js";
 import { deleteRecord, handBack } from "./hand-back.js";
-import { handOver } from "./hand-over.js";
-import type { HeirFinder } from "./heirs.js";
+import { type HandOverResult, handOver } from "./hand-over.js";
+import type { HeirFinder, Heirs } from "./heirs.js";
 import { historyOf, isLastSuccessByFlux, nextHistory, SUCCEEDED } from "./history.js";
 import { inventoryOf, leavingEntries, nextInventory } from "./inventory.js";
 import type { RecordParts } from "./record-parts.js";
@@ -104,33 +109,47 @@ export class KustomizationDelegate implements ResourceDelegate {
     return { ...target, recentParts: () => abortable(this.shared.parts.recent(intervalMs), signal) };
   }
 
-  async deploy(call: DeployCall): Promise<RunResult> {
+  async prepareDeploy(rendered: RenderedApp, source: ResolvedSource) {
     const kustomization = readKustomization(this.app);
-    const { prune } = kustomization.spec;
-    const { documents } = call.rendered[0];
+    const { inventory = [] } = this.#facts;
+    const entries = kustomization.spec.prune
+      ? leavingEntries(inventory, rendered[0].documents, kustomization.namespace)
+      : [];
+    const ids = entries.map(({ id }) => id);
+    const heirs = this.#findHeirs(ids, { source, own: rendered });
+    // If the search has failed, the deploy says so, and applies what it can.
+    await Promise.allSettled([heirs]);
+    return (call: DeployCall) =>
+      this.#deploy(kustomization, rendered, source, async () => {
+        const leaving = { ids, ...(await this.#handOver(heirs, call.signal)) };
+        return applyAndPrune(kustomization, rendered, leaving, call);
+      });
+  }
+
+  /** Keeps what the status says of the run, and posts its changes. */
+  async #deploy(
+    { spec: { prune } }: Kustomization,
+    [{ documents }]: RenderedApp,
+    source: ResolvedSource,
+    run: () => Promise<RunResult>,
+  ): Promise<RunResult> {
     const { inventory: before = [] } = this.#facts;
-    this.#attempted = call.source;
-    const leaving = prune ? leavingEntries(before, documents, kustomization.namespace).map(({ id }) => id) : [];
-    const run = async (): Promise<RunResult> => {
-      await this.#handOver(leaving, { source: call.source, own: call.rendered }, call.signal);
-      return applyAndPrune(kustomization, leaving, call);
-    };
+    this.#attempted = source;
     const result = await run().catch((error: unknown) => {
       this.#facts = { ...this.#facts, failure: undefined };
       throw error;
     });
     const inventory = nextInventory(before, result, documents, prune);
     const changes = [result, result.rollback].flatMap((run) => (run ? changeLog(run) : [])).join("\n");
-    const annotations = this.#annotations(call.source.revision);
+    const annotations = this.#annotations(source.revision);
     if (changes) this.#poster?.post(this.app, { level: "info", reason: "Progressing", message: changes, annotations });
     const failure = result.outcome === "succeeded" ? undefined : failureReasonOf(result);
     const { history, originRevision } = this.#facts;
     this.#facts = {
       inventory,
       failure,
-      originRevision: failure ? originRevision : call.source.originRevision,
-      history:
-        result.outcome === "interrupted" ? history : nextHistory(history, result, call.source, failure ?? SUCCEEDED),
+      originRevision: failure ? originRevision : source.originRevision,
+      history: result.outcome === "interrupted" ? history : nextHistory(history, result, source, failure ?? SUCCEEDED),
     };
     return result;
   }
@@ -204,7 +223,8 @@ export class KustomizationDelegate implements ResourceDelegate {
       resolve().catch(() => undefined),
       signal,
     );
-    await this.#handOver(this.#facts.inventory?.map(({ id }) => id) ?? [], { source }, signal);
+    const ids = this.#facts.inventory?.map(({ id }) => id) ?? [];
+    throwIfErrors((await this.#handOver(this.#findHeirs(ids, { source }), signal)).errors);
     if (!(await readHead(context.cluster.with({ signal }), record))) {
       if (inventoryOf(app)?.length)
         await this.#connected(signal, (cluster, kinds) => deleteInventory(cluster, kinds, app, applySetId(record)));
@@ -218,13 +238,23 @@ export class KustomizationDelegate implements ResourceDelegate {
     return failuresOfRun(result, this.spelling);
   }
 
-  /** Keeps the objects with these ids from being deleted, if another Kustomization lists them. */
-  async #handOver(ids: string[], builds: Parameters<HeirFinder["find"]>[2], signal: AbortSignal): Promise<void> {
-    if (ids.length === 0) return;
+  async #findHeirs(ids: string[], builds: Parameters<HeirFinder["find"]>[2]): Promise<Heirs> {
+    return ids.length > 0 ? this.shared.heirs.find(this.app, ids, builds) : new Map();
+  }
+
+  /** Keeps the objects that other Kustomizations list from being deleted. After an error, nothing may be deleted. */
+  async #handOver(finding: Promise<Heirs>, signal: AbortSignal): Promise<HandOverResult> {
     const { app, context } = this;
-    const heirs = await this.shared.heirs.find(app, ids, builds, signal);
-    if (heirs.size === 0) return;
-    await this.#connected(signal, (cluster, kinds) => handOver({ home: context.cluster, cluster, kinds }, app, heirs));
+    try {
+      const heirs = await abortable(finding, signal);
+      if (heirs.size === 0) return { moved: new Set(), errors: [] };
+      return await this.#connected(signal, (cluster, kinds) =>
+        handOver({ home: context.cluster, cluster, kinds }, app, heirs),
+      );
+    } catch (error) {
+      if (!(error instanceof KubeError)) throw error;
+      return { moved: new Set(), errors: [explain(error)] };
+    }
   }
 
   #handBack(signal: AbortSignal): Promise<void> {
@@ -233,10 +263,13 @@ export class KustomizationDelegate implements ResourceDelegate {
     );
   }
 
-  async #connected(signal: AbortSignal, work: (cluster: EngineTarget["cluster"], kinds: RestMapper) => Promise<void>) {
+  async #connected<T>(signal: AbortSignal, work: (cluster: EngineTarget["cluster"], kinds: RestMapper) => Promise<T>) {
     const target = await this.connect(readReconcileOptions(this.app, this.flux), signal);
     try {
-      await work(target.cluster.with({ signal }), await (target.kinds?.() ?? this.context.kinds(performance.now())));
+      return await work(
+        target.cluster.with({ signal }),
+        await (target.kinds?.() ?? this.context.kinds(performance.now())),
+      );
     } finally {
       await target.close();
     }

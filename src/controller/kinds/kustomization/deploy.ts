@@ -1,6 +1,7 @@
 import { withLeaving } from "../../../dialects/flux/owner.js";
 import type { RunResult, StepResult } from "../../../model/events.js";
 import { formatRef, groupKindOf, keyOf, type ObjectRef, splitApiVersion } from "../../../model/object.js";
+import type { RenderedApp } from "../../../render/result.js";
 import type { HealthCheck } from "../../../run/core/context.js";
 import { withCall } from "../../../session/call.js";
 import { deploy } from "../../../session/deploy.js";
@@ -9,20 +10,27 @@ import { rollBackFailure } from "../../../session/rollback.js";
 import { openSession } from "../../../session/session.js";
 import type { Kustomization } from "../../../spec/flux/kustomization.js";
 import type { DeployCall } from "../../reconcile/delegate.js";
+import type { HandOverResult } from "./hand-over.js";
 import { checkHealth } from "./health.js";
+import { idOf, unversionedId } from "./inventory.js";
 import { KUSTOMIZATIONS } from "./resource.js";
 import { compileField } from "./spec.js";
 import type { RunFailureReason } from "./status.js";
 
-/** Applies, prunes and checks health. The objects with the `leaving` ids are pruned too, although davit never applied them. */
+/** The entries of the inventory that the build no longer has, and what became of those that another Kustomization lists. */
+interface LeavingObjects extends HandOverResult {
+  readonly ids: string[];
+}
+
+/** Applies, prunes and checks health. The `leaving` objects are pruned too, although davit never applied them. */
 export async function applyAndPrune(
   kustomization: Kustomization,
-  leaving: string[],
+  [main]: RenderedApp,
+  leaving: LeavingObjects,
   call: DeployCall,
 ): Promise<RunResult> {
   const { spec } = kustomization;
   const { config, options } = call;
-  const [main] = call.rendered;
   for (const [index, check] of (spec.healthCheckExprs ?? []).entries()) {
     for (const field of ["inProgress", "failed", "current"] as const) {
       if (check[field]) await compileField(`spec.healthCheckExprs[${index}].${field}`, check[field]);
@@ -30,15 +38,19 @@ export async function applyAndPrune(
   }
   const deployOptions = {
     ...options,
-    ...renderedInput([{ ...main, documents: withLeaving(main.documents, leaving) }]),
+    ...renderedInput([{ ...main, documents: withLeaving(main.documents, leaving.ids) }]),
     // Nothing is pruned before what stays is ready, even if the Kustomization would not wait otherwise.
-    wait: options.wait || leaving.length > 0,
+    wait: options.wait || leaving.ids.length > 0,
   };
   const checked = { ...config, healthCheck: healthCheckOf(kustomization, call) };
-  const deployed = await withCall(checked, deployOptions, (each) => deploy(deployOptions, each));
+  const forward = { ...deployOptions, ...(leaving.errors.length > 0 && { prune: "never" as const }) };
+  const deployed = await withCall(checked, forward, (each) => deploy(forward, each));
+  // A rollback cannot take back what has been handed over, and would fail on it.
+  const moved = new Set([...leaving.moved].map(unversionedId));
+  const only = moved.size > 0 ? (ref: ObjectRef) => !moved.has(unversionedId(idOf(ref))) : undefined;
   // `prune` is consent to delete a claim, a Namespace or a CRD that has left the source. These are still in it.
   const result = options.rollbackOnFailure
-    ? await rollBackFailure(deployed, { ...deployOptions, allowDelete: [] }, config)
+    ? await rollBackFailure(deployed, { ...deployOptions, only, allowDelete: [] }, config)
     : deployed;
   // Flux forgets what it does not prune, so that turning `prune` on later deletes nothing from the past.
   // A rollback has made the dropped objects members again.
@@ -46,7 +58,8 @@ export async function applyAndPrune(
   const objects = held.map(({ ref }) => formatRef({ ...ref, kind: groupKindOf(ref) }));
   if (objects.length > 0 && result.outcome !== "interrupted")
     await openSession(config.cluster, config).forget({ ...options, objects });
-  return result;
+  if (leaving.errors.length === 0 || result.outcome === "interrupted") return result;
+  return { ...result, outcome: "failed", diagnostics: [...result.diagnostics, ...leaving.errors] };
 }
 
 /** With `wait`, the checks are for the members that the run found unchanged and unwell. */
@@ -78,6 +91,9 @@ export function failureReasonOf({ steps, diagnostics }: RunResult): RunFailureRe
   if (errors.length > 0 && errors.every(({ code }) => WAIT_FAILURES.includes(code))) return "HealthCheckFailed";
   const failed = steps.filter(({ diagnostic }) => diagnostic?.severity === "error");
   const isPrune = ({ action }: StepResult) => action === "delete" || action === "hold";
+  // An error of the hand-over belongs to no step, but names an object that the run has held.
+  const held = new Set(steps.filter(isPrune).map(({ ref }) => keyOf(ref)));
+  if (errors.length > 0 && errors.every(({ ref }) => ref && held.has(keyOf(ref)))) return "PruneFailed";
   return failed.length > 0 && failed.every(isPrune) ? "PruneFailed" : "ReconciliationFailed";
 }
 

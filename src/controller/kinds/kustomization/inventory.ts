@@ -9,6 +9,9 @@ export type FluxInventoryEntry = { id: string; v: string };
 export const idOf = ({ namespace, name, group, kind }: ObjectRef): string =>
   `${namespace}_${name.replaceAll(":", "__")}_${group}_${kind}`;
 
+/** Returns the id of the manifest that a version was made from. Any other object has its own id. */
+export const unversionedId = (id: string): string => id.replace(/-ver-\d+_/, "_");
+
 export function inventoryOf(app: KubeObject): FluxInventoryEntry[] | undefined {
   const inventory = mapAt(app, "status", "inventory");
   const entries = mapsAt(inventory, "entries");
@@ -31,7 +34,7 @@ export function leavingEntries(
   namespace: string,
 ): FluxInventoryEntry[] {
   const named = idsOf(documents, namespace);
-  return inventory.filter(({ id }) => !named.has(id) && !named.has(id.replace(/-ver-\d+_/, "_")));
+  return inventory.filter(({ id }) => !named.has(id) && !named.has(unversionedId(id)));
 }
 
 /** Lists what the run applied, and keeps what it failed to apply or delete, so that Flux could still prune that. */
