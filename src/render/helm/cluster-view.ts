@@ -1,7 +1,6 @@
 import { digestOf } from "../../model/digest.js";
-import { isMap, type Json, type JsonMap, mapAt, mapsAt, textAt } from "../../model/json.js";
+import { isMap, type Json, type JsonMap } from "../../model/json.js";
 import type { Resource } from "../../model/rest-mapper.js";
-import { groupBy } from "../../util/collections.js";
 
 export interface ApiReply {
   readonly status: number;
@@ -43,38 +42,4 @@ export function lookupOf(path: string, reply: ApiReply, recordNamespace: string)
   const content = status !== 200 ? null : isMap(body) && Array.isArray(body.items) ? body.items : body;
   const isKept = status !== 200 || new RegExp(`^/(api|apis/[^/]+)/[^/]+/namespaces/${recordNamespace}(/|$)`).test(path);
   return { path, digest: digestOf([status, content]), ...(isKept && { reply }) };
-}
-
-export const AGGREGATED_DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-
-/**
- * Builds the aggregated discovery of `/api` or `/apis` for these kinds, which may include some that the run has yet to
- * add. Helm also lists the kinds of subresources, so entries come from the server's own answer where it has them.
- */
-export function aggregatedDiscovery(kinds: readonly ServedKind[], server: Json): JsonMap {
-  const served = new Map<string, JsonMap>();
-  for (const group of mapsAt(server, "items"))
-    for (const version of mapsAt(group, "versions"))
-      for (const entry of mapsAt(version, "resources"))
-        served.set(`${textAt(group, "metadata", "name") ?? ""}/${version.version}/${entry.resource}`, entry);
-  const entryOf = ({ group, version, kind, plural, namespaced }: ServedKind): JsonMap => {
-    const entry = served.get(`${group}/${version}/${plural}`);
-    const scope = namespaced ? "Namespaced" : "Cluster";
-    return mapAt(entry) ?? { resource: plural, responseKind: { group, version, kind }, scope, verbs: ["get", "list"] };
-  };
-  const items = [...groupBy(kinds, ({ group }) => group)].map(([name, members]) => ({
-    metadata: { name },
-    versions: [...groupBy(members, ({ version }) => version)].map(([version, resources]) => ({
-      version,
-      freshness: "Current",
-      resources: resources.map(entryOf),
-    })),
-  }));
-  return { apiVersion: "apidiscovery.k8s.io/v2", kind: "APIGroupDiscoveryList", items };
-}
-
-/** Builds the discovery of one API version, in which `lookup` finds a kind's resource. */
-export function resourceList(groupVersion: string, kinds: readonly ServedKind[]): JsonMap {
-  const resources = kinds.map(({ kind, plural, namespaced }) => ({ name: plural, kind, namespaced, verbs: ["get"] }));
-  return { apiVersion: "v1", kind: "APIResourceList", groupVersion, resources };
 }

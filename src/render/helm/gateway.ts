@@ -3,20 +3,14 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { stringifyJson } from "../../model/json.js";
-import {
-  AGGREGATED_DISCOVERY,
-  type ApiReply,
-  aggregatedDiscovery,
-  apiVersionOf,
-  type Capabilities,
-  resourceList,
-} from "./cluster-view.js";
+import { type ApiReply, apiVersionOf, type Capabilities, type ServedKind } from "./cluster-view.js";
+import { AGGREGATED_DISCOVERY, aggregatedDiscovery, type DiscoveryEntries, resourceList } from "./discovery.js";
 
 /** The cluster as one render of a chart sees it. */
 export interface ClusterView {
   readonly capabilities: Capabilities;
-  /** Returns the server's own answer for `/api` or `/apis`. */
-  discovery(root: string): Promise<ApiReply>;
+  /** Returns what the server itself says of these kinds, which are those under `/api` or `/apis`. */
+  discovery(root: string, kinds: readonly ServedKind[]): Promise<DiscoveryEntries>;
   lookup(path: string): Promise<ApiReply>;
 }
 
@@ -60,7 +54,7 @@ async function answer(path: string, view: ClusterView): Promise<ApiReply> {
   if (path === "/version") return { status: 200, body: version };
   if (path === "/api" || path === "/apis") {
     const listed = kinds.filter(({ group }) => (group === "") === (path === "/api"));
-    return { status: 200, body: aggregatedDiscovery(listed, (await view.discovery(path)).body) };
+    return { status: 200, body: aggregatedDiscovery(listed, await view.discovery(path, listed)) };
   }
   const [, group, apiVersion, rest] = API_PATH.exec(path) ?? [];
   const groupVersion = group ? `${group}/${apiVersion}` : apiVersion;

@@ -3,14 +3,8 @@ import { type JsonMap, mapAt, mapsAt, stringifyJson, textAt } from "../../model/
 import { isCrd, refOf } from "../../model/object.js";
 import { definedResources } from "../../model/rest-mapper.js";
 import type { RenderEnvironment } from "../environment.js";
-import {
-  AGGREGATED_DISCOVERY,
-  type ApiReply,
-  type Capabilities,
-  type Lookup,
-  lookupOf,
-  type ServedKind,
-} from "./cluster-view.js";
+import { type ApiReply, type Capabilities, type Lookup, lookupOf, type ServedKind } from "./cluster-view.js";
+import { readDiscovery } from "./discovery.js";
 import { chartFailed } from "./errors.js";
 import { type ClusterView, refusal } from "./gateway.js";
 import type { ChartRelease, ReleaseTarget } from "./target.js";
@@ -48,7 +42,7 @@ export class ClusterObserver {
   view(capabilities: Capabilities, lookups = new Map<string, Lookup>()): ClusterView {
     return {
       capabilities,
-      discovery: (root) => this.#get(root, AGGREGATED_DISCOVERY),
+      discovery: (root, kinds) => readDiscovery(root, kinds, (path, accept) => this.#get(path, accept)),
       lookup: async (path) => {
         const reply = await this.#get(path);
         lookups.set(path, lookupOf(path, reply, this.#target.recordNamespace));

@@ -1,7 +1,7 @@
 import { delimiter, join } from "node:path";
 import { beforeAll, describe, expect, inject, test } from "vitest";
 import type { Plan } from "../../../src/model/plan.js";
-import { configMap, crd, helm, newApp, pod, secret, tempFile, unique, until } from "../../support/index.js";
+import { configMap, crd, helm, newApp, pod, secret, startProxy, tempFile, unique, until } from "../../support/index.js";
 import { chartDirectory, chartFiles, packaged, serveChart, template } from "./charts.js";
 
 const writes = (changes: Record<string, string>) => Object.keys(changes).filter((key) => changes[key] !== "unchanged");
@@ -261,4 +261,18 @@ test.concurrent("without waiting, a chart's post hook follows the writes, as und
   expect(waitsForWeb(await piped.plan(objects, { wait: false }))).toBe(true);
   expect((await ours.deploy([], { chart: { path }, wait: false })).outcome).toBe("succeeded");
   expect(await ours.cluster.get("ConfigMap", "done")).toBeDefined();
+});
+
+test.concurrent("a chart sees the same kinds on a server without aggregated discovery", async () => {
+  const shop = await newApp();
+  const proxy = await startProxy({
+    async hook({ path, headers }) {
+      if (path !== "/api" && path !== "/apis") return;
+      if (!headers.accept?.split(",").includes("application/json")) return { status: 406 };
+      return { status: 200, body: await shop.cluster.request("GET", path) };
+    },
+  });
+  await shop.via(proxy).deploy([], { chart: { path: chartDirectory({ "templates/facts.yaml": FACTS }) } });
+  const facts = await shop.cluster.get("ConfigMap", "facts");
+  expect(facts?.data).toMatchObject({ budget: "true", scale: "true", removed: "false" });
 });

@@ -5,7 +5,7 @@ import { afterEach, describe, expect, test, vi } from "vitest";
 import { renderApp } from "../../../src/render/app.js";
 import { CachedRenderer } from "../../../src/render/cached-renderer.js";
 import { confine } from "../../../src/render/environment.js";
-import { refusal, withGateway } from "../../../src/render/helm/gateway.js";
+import { withGateway } from "../../../src/render/helm/gateway.js";
 import { compareRenders } from "../../../src/render/helm/generated.js";
 import { differingKeys } from "../../../src/render/helm/values.js";
 import { LOCAL_FILES } from "../../../src/source/local.js";
@@ -55,7 +55,7 @@ test("values are compared by key, and never quoted", () => {
 test("the gateway only reads objects, and only for who knows its path", async () => {
   const kinds = [{ group: "", version: "v1", kind: "Pod", plural: "pods", namespaced: true }];
   const lookup = vi.fn(async () => ({ status: 200, body: {} }));
-  const view = { capabilities: { version: {}, kinds }, discovery: async () => refusal(404, ""), lookup };
+  const view = { capabilities: { version: {}, kinds }, discovery: async () => new Map(), lookup };
   const pod = "/api/v1/namespaces/a/pods/b";
   await withGateway(view, async (url) => {
     const status = async (at: string, method = "GET") => (await fetch(at, { method })).status;
