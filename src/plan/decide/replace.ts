@@ -28,7 +28,8 @@ import { boundClaim } from "../prune/implied-owners.js";
 import { useCheck } from "../prune/in-use.js";
 import { isStatefulSet, orphansDependents } from "../prune/orphans.js";
 import { carriesDeployer } from "../prune/own-rights.js";
-import { doubtfulNodePort, dryRunCreate, takenAddress } from "../ssa/dry-run-create.js";
+import { doubtfulNodePort, dryRunCreate } from "../ssa/dry-run-create.js";
+import { addressObstacle } from "../ssa/service-addresses.js";
 import { completionOf } from "./rerun.js";
 
 /** A replacement that is needed, but that the user has not yet been found to allow, nor the server to accept. */
@@ -57,8 +58,8 @@ export async function confirmReplacement(proposal: ProposedReplacement, context:
     const mayDelete = await dryRunDelete(proposal, context);
     if (!mayDelete) return { ...decision, change: { ...change, notes, approximate: true } };
     await dryRunCreate(write.body, live, resource, context);
-    const taken = await takenAddress(write.body, live, context);
-    if (taken) return refused(`Choose another clusterIP: ${taken} is taken.`);
+    const unavailable = await addressObstacle(write.body, live, resource, context);
+    if (unavailable) return refused(unavailable);
     return { ...decision, change: { ...change, notes, ...(contents.length > 0 && { losses: contents.map(refOf) }) } };
   } catch (error) {
     return withNote(rejectedDecision(step, error, shown), "it was not deleted, because its replacement would fail");

@@ -1,4 +1,4 @@
-import { failedWith, KubeError, tolerate } from "../../kube/errors.js";
+import { failedWith, KubeError } from "../../kube/errors.js";
 import { dig, mapsAt, textAt } from "../../model/json.js";
 import { groupKindOf, type KubeObject, refOf } from "../../model/object.js";
 import { EVERY, expand, type FieldPath, getPath, removePaths, setPaths } from "../../model/paths.js";
@@ -73,19 +73,6 @@ export function doubtfulNodePort(body: KubeObject, live: KubeObject): number | u
   const unusual = (service: KubeObject): number | undefined =>
     allocationsOf(service).find((port): port is number => typeof port === "number" && (port < 30_000 || port > 32_767));
   return unusual(live) === undefined ? unusual(body) : undefined;
-}
-
-/** A dry run does not notice that another Service has the address. */
-export async function takenAddress(
-  body: KubeObject,
-  live: KubeObject,
-  { cluster, kinds }: PlanContext,
-): Promise<string | undefined> {
-  const address = groupKindOf(refOf(body)) === "Service" ? textAt(body, "spec", "clusterIP") : undefined;
-  const addresses = kinds.find({ group: "networking.k8s.io", kind: "IPAddress" });
-  if (!address || !addresses || address === "None" || address === dig(live, "spec", "clusterIP")) return undefined;
-  const holder = await cluster.get(addresses, { namespace: "", name: address }).catch(tolerate("forbidden"));
-  return holder && address;
 }
 
 /** Deleting the old object frees its share of a full quota. */

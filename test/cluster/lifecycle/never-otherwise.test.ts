@@ -15,6 +15,8 @@ import {
   merge,
   namespace,
   newApp,
+  newNamespace,
+  newUser,
   service,
   startProxy,
   startWebhook,
@@ -102,6 +104,24 @@ describe.concurrent("--force deletes nothing", () => {
     await shop.deploy([service("web")]);
     const clusterIP = dig(await shop.cluster.create(service("other")), "spec", "clusterIP");
     expect(await survives(shop, [service("web", { spec: { clusterIP } })])).toContain(clusterIP);
+  });
+
+  test("when the address is taken in another Namespace, and the user may read no IPAddress", async () => {
+    const [shop, other] = await Promise.all([newApp(), newNamespace("other")]);
+    await shop.deploy([service("web")]);
+    const clusterIP = dig(await other.create(service("other")), "spec", "clusterIP");
+    const moved = [service("web", { spec: { clusterIP } })];
+    const edit = { role: "edit", namespace: shop.namespace };
+    const listing = { rules: [{ apiGroups: [""], resources: ["services"], verbs: ["list"] }] };
+    const [editor, lister] = await Promise.all([newUser([edit]), newUser([edit, listing])]);
+    expect(await survives(shop.via(lister), moved)).toContain(`${clusterIP} is taken`);
+    expect(await survives(shop.via(editor), moved)).toContain(`cannot tell whether ${clusterIP} is free`);
+
+    // The server hands out addresses from the start of its range only when the rest is used up.
+    const first = await other.request("GET", "/api/v1/namespaces/default/services/kubernetes");
+    const free = String(dig(first, "spec", "clusterIP")).replace(/1$/, "7");
+    const { changes } = await shop.via(lister).plan([service("web", { spec: { clusterIP: free } })], { force: true });
+    expect(changes).toEqual({ "Service/web": "replace" });
   });
 
   test("that has finalizers", async () => {
