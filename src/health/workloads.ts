@@ -158,7 +158,8 @@ function readyWith(updated: number, want: number) {
 }
 
 export const daemonSetRule: HealthRule = (set, { related }) => {
-  if (isUnobserved(set)) return pending(UNOBSERVED);
+  // An old controller writes no status while it cannot create a pod.
+  if (isUnobserved(set)) return pending(UNOBSERVED, failedCreateInEvents(set, related));
   const want = count(set, "desiredNumberScheduled");
   const updated = count(set, "updatedNumberScheduled");
   const progress =

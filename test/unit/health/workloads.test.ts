@@ -196,6 +196,12 @@ describe("DaemonSet", () => {
       [event("DaemonSet", "FailedCreate", QUOTA)],
       /^pending 60s/,
     ],
+    [
+      "over quota, under an old controller that then writes no status",
+      workload("DaemonSet", { observedGeneration: 0 }),
+      [event("DaemonSet", "FailedCreate", QUOTA)],
+      /^pending 60s/,
+    ],
   ]);
 });
 
