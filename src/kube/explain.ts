@@ -11,6 +11,12 @@ export function explain(error: KubeError, { ref, source }: { ref?: ObjectRef; so
 
 /** `kubectl create` and client-side apply accept these lists, so the usual advice about spelling would mislead. */
 function listKeyProblem({ failure, message }: KubeError): Diagnostic | undefined {
+  if (/^failed to create manager for existing fields: .*(duplicate entries|associative list)/s.test(message)) {
+    return problem("unmergeable-object", "The live object has a list that this server cannot merge", {
+      remedy:
+        "An item of the live object's list repeats or lacks its key, which old servers refuse in every server-side apply. Correct that item with `kubectl edit`, and deploy again.",
+    });
+  }
   if (failure.type !== "malformed") return undefined;
   if (message.includes("duplicate entries for key")) {
     return problem("repeated-list-key", "Two items of a list have the same key", {

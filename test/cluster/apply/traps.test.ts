@@ -13,6 +13,7 @@ import {
   secret,
   serveWebhook,
   service,
+  startProxy,
   startWebhook,
   statefulSet,
   unique,
@@ -253,7 +254,8 @@ test.concurrent("an aggregated ClusterRole keeps its rules, and a webhook its in
   const role = (id: string, extra: object) => manifest("rbac.authorization.k8s.io/v1", "ClusterRole", id, extra);
   const rules = [{ apiGroups: [""], resources: ["pods"], verbs: ["get"] }];
   const { configuration } = await serveWebhook(shop.cluster, { resources: ["pods"], review: () => undefined });
-  const [hook] = configuration.webhooks;
+  // Old servers refuse `matchConditions`, which this webhook does not need.
+  const [{ matchConditions, ...hook }] = configuration.webhooks;
   const manifests = (release: string) => [
     role(name, {
       labels: { release },
@@ -294,6 +296,19 @@ test.concurrent.each(CREATORS.slice(0, 2))(
     expect(await leftToDo(shop, repeating("new"))).toEqual([]);
   },
 );
+
+test.concurrent.each([
+  '.spec.template.spec.containers[name="main"].env: duplicate entries for key [name="A"]',
+  '.spec.template.spec.imagePullSecrets: element 0: associative list with keys has an element that omits key field "name"',
+])("a live object that an old server cannot merge into fails with the way out (%#)", async (cause) => {
+  const shop = await newApp();
+  await deployOk(shop, [web()]);
+  const message = `failed to create manager for existing fields: failed to convert new object (shop/web; apps/v1, Kind=Deployment) to smd typed: ${cause}`;
+  const proxy = await startProxy({ hook: ({ dryRun }) => (dryRun ? { status: 500, message } : undefined) });
+  const { diagnostic } = (await shop.via(proxy).plan([web({ image: "app:2" })])).change(WEB);
+  expect(diagnostic).toMatchObject({ code: "unmergeable-object", detail: message });
+  expect(diagnostic.remedy).toContain("kubectl edit");
+});
 
 test.concurrent("an apiVersion bump is an update of the same object", async () => {
   const shop = await newApp();

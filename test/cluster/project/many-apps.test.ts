@@ -19,8 +19,10 @@ test.concurrent("apps that change only an image share one look at the webhooks, 
   const project = await newProject();
   // Other tests have webhooks on this sandbox, and any of those would rule the prediction out.
   const proxy = await startProxy({
-    hook: ({ path }) =>
-      path.includes("/admissionregistration.k8s.io/") ? { status: 200, body: { kind: "List", items: [] } } : undefined,
+    hook: ({ path, resource }) =>
+      resource && path.includes("/admissionregistration.k8s.io/")
+        ? { status: 200, body: { kind: "List", items: [] } }
+        : undefined,
   });
   const deploy = async (image: string) => {
     project.write({ a: { objects: [deployment("a", { image })] }, b: { objects: [deployment("b", { image })] } });
