@@ -4,6 +4,7 @@
 //     command/main.cjs     is what a plain deploy needs, and command/main-*.bytecode is the same, compiled
 //     command/*.cjs        are the rest of the command, which main.cjs loads when it needs them
 //     index.js, chunks/    are the library
+//     THIRD-PARTY-LICENSES has the licences of the bundled packages, which users get in no other way
 import { execFileSync } from "node:child_process";
 import { chmodSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
@@ -11,14 +12,18 @@ import { fileURLToPath } from "node:url";
 import { setFlagsFromString } from "node:v8";
 import { Script } from "node:vm";
 import { build } from "rolldown";
+import { thirdPartyLicenses } from "./licenses.mjs";
+import { makeTypesSelfContained } from "./types.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const { version } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
 const outdir = resolve(process.argv[2] ?? join(root, "dist"));
 
+const bundledModules = [];
+
 /** Each dynamic import becomes a chunk, so a program loads only what it uses. */
-function bundle(input, output, preserveEntrySignatures = "strict") {
-  return build({
+async function bundle(input, output, preserveEntrySignatures = "strict") {
+  const built = await build({
     cwd: root,
     input,
     platform: "node",
@@ -28,6 +33,7 @@ function bundle(input, output, preserveEntrySignatures = "strict") {
     // Unlike a `const`, a `var` is not checked for initialisation at each use.
     output: { dir: outdir, comments: { jsdoc: false }, topLevelVar: true, ...output },
   });
+  bundledModules.push(...built.output.flatMap(({ moduleIds = [] }) => moduleIds));
 }
 
 /** Keeps all that the entry imports statically in one file, even what other chunks use too. */
@@ -73,9 +79,11 @@ function compileCommand() {
 if (!process.argv[2]) rmSync(outdir, { recursive: true, force: true });
 await Promise.all([buildLibrary(), buildCommand()]);
 compileCommand();
+writeFileSync(join(outdir, "THIRD-PARTY-LICENSES"), thirdPartyLicenses(bundledModules));
 
 if (!process.argv[2]) {
   const tsc = join(root, "node_modules/typescript/bin/tsc");
   const flags = ["--noEmit", "false", "--emitDeclarationOnly", "--outDir", join(outdir, "types")];
   execFileSync(process.execPath, [tsc, ...flags], { cwd: root, stdio: "inherit" });
+  makeTypesSelfContained(root, join(outdir, "types"));
 }

@@ -1,21 +1,16 @@
 // Collects the licences of the packages that are in a bundle.
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 
 const LICENSE_FILE = /^(licen[cs]e|copying|notice)/i;
-/** The bundler heads the code of each module with its path. */
-const MODULE_HEADING = /^\/\/ (.*node_modules\/(?:@[^/\n]+\/)?[^/\n]+)\//gm;
+const PACKAGE_DIRECTORY = /^.*node_modules\/(?:@[^/]+\/)?[^/]+/;
 
 const manifestOf = (directory) => JSON.parse(readFileSync(join(directory, "package.json"), "utf8"));
 
-/** Returns the directories of the packages whose code is in the scripts under `built`. */
-function bundledPackages(root, built) {
-  const directories = readdirSync(built, { recursive: true })
-    .filter((file) => /\.c?js$/.test(file))
-    .flatMap((file) => [...readFileSync(join(built, file), "utf8").matchAll(MODULE_HEADING)]);
-  if (directories.length === 0) throw new Error(`The scripts in ${built} name no package. Were they minified?`);
-  const packages = new Set(directories.map(([, directory]) => resolve(root, directory)));
+/** Returns the directories of the packages that these bundled files belong to. */
+function bundledPackages(modules) {
+  const packages = new Set(modules.flatMap((path) => PACKAGE_DIRECTORY.exec(path) ?? []));
   // Some packages, such as tar, are bundles themselves, in which the bundler cannot see their dependencies.
   for (const directory of packages) {
     const { paths } = createRequire(join(directory, "package.json")).resolve;
@@ -39,6 +34,6 @@ function sectionOf(directory) {
   return licenseSection(`${name} ${version} (${license})`, texts.join("\n\n"));
 }
 
-export function thirdPartyLicenses(root, built) {
-  return [...new Set(bundledPackages(root, built).map(sectionOf))].sort().join("");
+export function thirdPartyLicenses(modules) {
+  return [...new Set(bundledPackages(modules).map(sectionOf))].sort().join("");
 }

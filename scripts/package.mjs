@@ -18,7 +18,7 @@ import { tmpdir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
-import { licenseSection, thirdPartyLicenses } from "./licenses.mjs";
+import { licenseSection } from "./licenses.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const { version } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
@@ -107,7 +107,7 @@ writeExecutable(node, blob, join(work, "davit"));
 const files = {
   davit: readFileSync(join(work, "davit")),
   LICENSE: readFileSync(join(root, "LICENSE")),
-  "THIRD-PARTY-LICENSES": thirdPartyLicenses(root, join(work, "command")) + nodeLicense,
+  "THIRD-PARTY-LICENSES": readFileSync(join(work, "THIRD-PARTY-LICENSES"), "utf8") + nodeLicense,
 };
 const sha256 = (content) => createHash("sha256").update(content).digest("hex");
 files.SHA256SUMS = Object.entries(files)
