@@ -10,6 +10,9 @@ import { blobsOf } from "./manifests.js";
 
 const QUOTAS: Resource = { ...SECRETS, kind: "ResourceQuota", plural: "resourcequotas" };
 
+/** A quota counts a deleted object until its controller sees that, and it pauses for 30 seconds when CRDs change. */
+export const QUOTA_RELEASE_MS = 45_000;
+
 export const isOverQuota = (error: unknown): boolean =>
   error instanceof KubeError && error.failure.type === "forbidden" && error.failure.by === "quota";
 

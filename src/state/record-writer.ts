@@ -18,7 +18,7 @@ import {
 } from "./format.js";
 import { blobsOf, isIntact, packManifests, type ReusableManifests, readIndex } from "./manifests.js";
 import { pack, SizeBudget } from "./packing.js";
-import { freeSecrets, isOverQuota, lastSuccess, noRoomForRecord, revisionsToDrop } from "./quota.js";
+import { freeSecrets, isOverQuota, lastSuccess, noRoomForRecord, QUOTA_RELEASE_MS, revisionsToDrop } from "./quota.js";
 import type { RecordChange, RecordLock } from "./record-lock.js";
 
 const KEPT_REVISIONS = 10;
@@ -26,9 +26,8 @@ const KEPT_REVISIONS = 10;
 const INLINE_BYTES = 128 * 1024;
 /** The head has to stay small, so a revision with more objects in one of its notes names none of them. */
 const MAX_NOTED = 200;
-/** A quota counts a deleted Secret until its controller has seen the deletion. */
 const QUOTA_POLL_MS = 250;
-const QUOTA_POLLS = 40;
+const QUOTA_POLLS = QUOTA_RELEASE_MS / QUOTA_POLL_MS;
 
 /** The manifests that a new revision stores. */
 export interface NewManifests {

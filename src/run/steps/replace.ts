@@ -7,6 +7,7 @@ import { runsToCompletion } from "../../model/workloads.js";
 import { completionOf } from "../../plan/decide/rerun.js";
 import { holdsData } from "../../plan/prune/cascade.js";
 import { orphansDependents } from "../../plan/prune/orphans.js";
+import { QUOTA_RELEASE_MS } from "../../state/quota.js";
 import { sleep } from "../../util/timers.js";
 import { type RunContext, waitOptions } from "../core/context.js";
 import { deleteObject, type LiveTarget, waitUntilGone } from "./delete.js";
@@ -15,8 +16,6 @@ import { createObject } from "./write.js";
 
 /** A Service's ports are freed a moment after it is gone, and a webhook's backend may be restarting. */
 const RELEASE_MS = 5_000;
-/** The quota controller frees the original's share, and it pauses for up to 30 seconds after CRDs have changed. */
-const QUOTA_RELEASE_MS = 45_000;
 
 /**
  * Waits for an object that is still being deleted, or a Job that is still running. Returns true if it waited, since the

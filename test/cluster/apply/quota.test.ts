@@ -1,5 +1,6 @@
 // davit waits only so long for the quota controller, so these tests have one that no other test's CRDs hold up.
 import { expect, test } from "vitest";
+import { dig } from "../../../src/model/json.js";
 import {
   claim,
   configMap,
@@ -74,4 +75,24 @@ test.concurrent("under a quota of Secrets, old revisions make room for a new one
   const kept = (await storedHead(shop))?.revisions.filter(({ manifests }) => manifests);
   expect(kept?.map(({ number }) => number)).toEqual([4, 5]);
   expect(await partProblems(shop)).toEqual([]);
+});
+
+test.concurrent("the record outwaits a quota controller that is slow to see its deleted parts", async () => {
+  const shop = await shopUnder({ secrets: "2" });
+  await shop.deploy([prices(1)]);
+  const full = await shop.cluster.until(
+    "ResourceQuota",
+    "limits",
+    (live) => dig(live, "status", "used", "secrets") === "2",
+  );
+  let staleReads = 44;
+  const proxy = await startProxy({
+    to: on,
+    hook: ({ resource }) =>
+      resource === "resourcequotas" && staleReads-- > 0
+        ? { status: 200, body: { kind: "List", items: [full] } }
+        : undefined,
+  });
+  expect(await shop.via(proxy).deploy([prices(2)])).toMatchObject({ outcome: "succeeded", codes: ["history-dropped"] });
+  expect(staleReads).toBeLessThan(0);
 });
