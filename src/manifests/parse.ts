@@ -18,12 +18,18 @@ export function parseDocuments(raw: string, file: string, budget = newParseBudge
   for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
 }
 
-/** Is like `parseDocuments`, but lets other work run between batches of documents. */
-export async function parseGradually(raw: string, file: string, budget = newParseBudget()): Promise<Manifests> {
+/** Is like `parseDocuments`, but lets other work run between batches of documents, and an abort end it there. */
+export async function parseGradually(
+  raw: string,
+  file: string,
+  budget = newParseBudget(),
+  signal?: AbortSignal,
+): Promise<Manifests> {
   const steps = parseInSteps(raw, file, budget);
   for (let step = steps.next(); ; step = steps.next()) {
     if (step.done) return step.value;
     await yieldToEvents();
+    signal?.throwIfAborted();
   }
 }
 
@@ -118,16 +124,38 @@ interface Chunk {
 /** YAML allows `---` at the start of a line only between documents. */
 const SEPARATOR = /(?<![^\n])---(?=[ \t\n#])[ \t]*/g;
 
-/** Cuts before the first separator after each `BATCH_BYTES`. */
+/** Matches a separator, the line that ends a document, or a directive. */
+const MARKER = /(?<![^\n])(?:---(?=[ \t\n#])|\.\.\.(?:[ \t]+(?:#.*)?)?\n|%(?:YAML|TAG) )/g;
+
+/** Finds where each document ends. Directives belong to the document after them, so their `---` ends nothing. */
+function* documentEnds(text: string): Generator<number> {
+  let [mayHaveDirectives, hasDirectives] = [true, false];
+  for (const { 0: marker, index } of text.matchAll(MARKER)) {
+    if (marker.startsWith("%")) {
+      hasDirectives = mayHaveDirectives;
+      continue;
+    }
+    const isEnd = marker !== "---";
+    if (isEnd) yield index + marker.length;
+    else if (!hasDirectives) yield index;
+    [mayHaveDirectives, hasDirectives] = [isEnd, false];
+  }
+  yield text.length;
+}
+
+/** A long document gets a batch of its own, because a batch that passes a limit is parsed again unless it has only one. */
 function* splitBatches(text: string): Generator<Chunk> {
   const lineAt = lineFinder(text);
-  const separator = new RegExp(SEPARATOR);
-  for (let start = 0; start < text.length; ) {
-    separator.lastIndex = start + BATCH_BYTES;
-    const end = separator.exec(text)?.index ?? text.length;
-    yield { text: text.slice(start, end), line: lineAt(start) + 1 };
-    start = end;
+  let [start, end] = [0, 0];
+  const batch = (): Chunk => ({ text: text.slice(start, end), line: lineAt(start) + 1 });
+  for (const next of documentEnds(text)) {
+    if (end > start && next - start > BATCH_BYTES) {
+      yield batch();
+      start = end;
+    }
+    end = next;
   }
+  yield batch();
 }
 
 function* splitDocuments({ text, line }: Chunk): Generator<Chunk> {

@@ -29,7 +29,8 @@ export async function parseText(
   locate: ReferenceLocator = (_, parsed) => parsed,
 ): Promise<Rendered> {
   env.onInput?.();
-  if (!env.variables) return parseGradually(text, name, env.parseBudget);
+  const parse = (source: string) => parseGradually(source, name, env.parseBudget, env.signal);
+  if (!env.variables) return parse(text);
   const template = new (await import("./variables/template.js")).Template(text);
-  return template.fill(await parseGradually(template.text, name, env.parseBudget), env.variables, locate);
+  return template.fill(await parse(template.text), env.variables, locate);
 }

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { LIMITS, newParseBudget } from "../../../src/manifests/limits.js";
-import { parseDocuments, parseYamlValue } from "../../../src/manifests/parse.js";
+import { parseDocuments, parseGradually, parseYamlValue } from "../../../src/manifests/parse.js";
 
 const map = (name: string, rest = "") => `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: ${name}\n${rest}`;
 const json = (name: string) => ({ apiVersion: "v1", kind: "ConfigMap", metadata: { name } });
@@ -35,6 +35,40 @@ describe("documents and their lines", () => {
     ["a kind that only ends in List", "apiVersion: a.io/v1\nkind: AllowList\nmetadata: {name: a}", ["1 AllowList/a"]],
     ["no metadata", "apiVersion: a.io/v1\nkind: Config", ["1 Config/"]],
   ] as const)("%s", ([, text, expected]) => expect(outline(text)).toEqual(expected));
+
+  test.for(["%YAML 1.2\n# Generated.\n", "%YAML 1.1\n%TAG !e! tag:example.com,2000:\n"])(
+    "a directive stays with its document, however long the one before it is (%#)",
+    (directives) => {
+      const text = `${map("a", `# ${"x".repeat(100_000)}\n`)}...\n${directives}---\n${map("b")}`;
+      expect(outline(text)).toEqual(["1 ConfigMap/a", "10 ConfigMap/b"]);
+    },
+  );
+
+  test("an abort ends a gradual parse", async () => {
+    const text = `---\n${map("a")}`.repeat(1000);
+    const [budget, control] = [newParseBudget(), new AbortController()];
+    const parsing = parseGradually(text, "app.yaml", budget, control.signal);
+    const { values } = budget;
+    control.abort(new Error("stopped"));
+    await expect(parsing).rejects.toThrow("stopped");
+    expect(budget.values).toBe(values);
+  });
+
+  test("a very long document shares no batch, so a refusal does not parse it twice", () => {
+    let counted = 0;
+    const budget = new Proxy(
+      { ...newParseBudget(), values: LIMITS.values - 1000 },
+      {
+        set(target, key, value) {
+          counted++;
+          return Reflect.set(target, key, value);
+        },
+      },
+    );
+    const text = `${map("a")}---\n${`- ${"x".repeat(100)}\n`.repeat(5000)}`;
+    expect(parseDocuments(text, "app.yaml", budget).diagnostics).toMatchObject([{ code: "input-limit" }]);
+    expect(counted).toBeLessThan(1500);
+  });
 
   test("JSON keeps long integers", () => {
     const text = '{"apiVersion":"v1","kind":"A","size":9007199254740993}';
