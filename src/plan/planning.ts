@@ -9,7 +9,7 @@ import type { Decision, PlanContext, RemovalScope } from "./core/decision.js";
 import type { ExecutablePlan, PlanInput } from "./core/executable-plan.js";
 import type { LiveState, LookupTarget } from "./core/live-state.js";
 import { isLabelled } from "./core/ownership.js";
-import { findCollisions, proveSuccessors } from "./decide/collisions.js";
+import { findCollisions, guardRivalry, holdersOf, proveSuccessors } from "./decide/collisions.js";
 import { decideAll } from "./decide/decide-all.js";
 import { deferTransientFailures } from "./decide/defer.js";
 import { addHookEffects } from "./decide/hook-effects.js";
@@ -63,11 +63,12 @@ export async function decideSteps(
   const { settings, expectedKinds: kinds } = context;
   const exists = ({ ref }: Step): boolean => liveState.get(ref).object !== undefined;
   const { graph, diagnostics } = buildGraph(steps, { wait: settings.wait, kinds, successions, exists });
-  const applies = (await decideAll(graph, liveState, entries, context)).map((decision) =>
-    guardReplaceCascade(decision, removals, context),
+  const holdersFor = (step: Step): KubeObject[] => holdersOf(step, collisions);
+  const applies = (await decideAll(graph, liveState, entries, { ...context, holdersFor })).map((decision) =>
+    guardRivalry(guardReplaceCascade(decision, removals, context), steps),
   );
   const decisions = new Map([...applies, ...decided].map((decision) => [decision.step.id, decision]));
-  deferTransientFailures(decisions, graph, entries, await proveSuccessors(collisions, decisions, context));
+  deferTransientFailures(decisions, graph, entries, await proveSuccessors(collisions, steps, decisions, context));
   addHookEffects(decisions, { entries, liveState }, removals.cause, context);
   if (settings.validate && steps.some(({ ref }) => isCrd(ref))) {
     const { checkAgainstCrds } = await import("./decide/check-schemas.js");

@@ -74,6 +74,8 @@ export interface PlanContext {
   isAutoscaled(live: KubeObject, atZero?: boolean): Promise<boolean>;
   /** Tells whether an admission webhook or policy may act on the kind. It is absent if the plan has not asked. */
   readonly hasAdmission?: (resource: Resource) => Promise<boolean>;
+  /** Returns the Services that are pruned before this one, as it needs their nodePort or address. Only a plan has it. */
+  readonly holdersFor?: (step: Step) => KubeObject[];
 }
 
 /** A function that takes only this part of the context cannot ask the server, so its tests need no cluster. */

@@ -50,7 +50,9 @@ export function deferTransientFailures(
     const created = decisions.get(successor.id);
     if (!created || created.change.diagnostic?.code === "rename-collision") continue;
     if (prerequisitesOf(successor).some(({ decision }) => decision.step === holder.step)) {
-      defer(created, `${formatRef(holder.step.ref)} holds its nodePort or address until it is deleted`);
+      // A run replaces only what its plan has shown as a replacement, and proves that again anyway.
+      if (created.change.action !== "replace")
+        defer(created, `${formatRef(holder.step.ref)} holds its nodePort or address until it is deleted`);
       const note = `it is deleted first, because ${formatRef(successor.ref)} needs its nodePort or address`;
       decisions.set(holder.step.id, withNote(holder, note));
     } else decisions.set(successor.id, unorderedCollision(created, holder));

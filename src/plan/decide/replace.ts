@@ -28,8 +28,8 @@ import { boundClaim } from "../prune/implied-owners.js";
 import { useCheck } from "../prune/in-use.js";
 import { isStatefulSet, orphansDependents } from "../prune/orphans.js";
 import { carriesDeployer } from "../prune/own-rights.js";
-import { doubtfulNodePort, dryRunCreate } from "../ssa/dry-run-create.js";
-import { addressObstacle } from "../ssa/service-addresses.js";
+import { dryRunCreate } from "../ssa/dry-run-create.js";
+import { addressObstacle, nodePortObstacle } from "../ssa/service-addresses.js";
 import { completionOf } from "./rerun.js";
 
 /** A replacement that is needed, but that the user has not yet been found to allow, nor the server to accept. */
@@ -49,16 +49,17 @@ export async function confirmReplacement(proposal: ProposedReplacement, context:
   const objection = missingConsent(proposal, context);
   if (objection) return refused(objection);
   const notes = [why, ...consequences(live, write.body), ...(change.notes ?? [])];
+  const holders = [live, ...(context.holdersFor?.(step) ?? [])];
   try {
-    const obstacle = await whyUnfinishable(live, write.body, context);
+    const obstacle = (await whyUnfinishable(live, write.body, context)) ?? nodePortObstacle(write.body, holders);
     if (obstacle) return refused(obstacle);
     const contents = isNamespace(step.ref) || isCrd(step.ref) ? await contentsOf(live, context) : [];
     const kept = contents.find(isKept);
     if (kept) return refused(`That would delete ${formatRef(refOf(kept))}, which is kept.`);
     const mayDelete = await dryRunDelete(proposal, context);
     if (!mayDelete) return { ...decision, change: { ...change, notes, approximate: true } };
-    await dryRunCreate(write.body, live, resource, context);
-    const unavailable = await addressObstacle(write.body, live, resource, context);
+    await dryRunCreate(write.body, live, resource, context, holders);
+    const unavailable = await addressObstacle(write.body, holders, resource, context);
     if (unavailable) return refused(unavailable);
     return { ...decision, change: { ...change, notes, ...(contents.length > 0 && { losses: contents.map(refOf) }) } };
   } catch (error) {
@@ -72,9 +73,6 @@ async function whyUnfinishable(live: KubeObject, body: KubeObject, context: Plan
   if (await carriesDeployer(live, context)) {
     return "Your own rights depend on it, so you could delete it but not create it again. Give it a new name, or deploy as another user.";
   }
-  const port = doubtfulNodePort(body, live);
-  if (port)
-    return `Its nodePort ${port} is outside 30000-32767, and no dry run checks that. Correct it. If the cluster allows it, deploy once without that nodePort, and then add it.`;
   const claim = boundClaim(live);
   if (claim)
     return `It cannot go while ${formatRef(claim)} is bound to it. Delete that claim first, or give it a new name.`;
@@ -117,7 +115,7 @@ export function guardReplaceCascade(decision: Decision, removals: RemovalScope, 
   return refused([`It owns ${formatSomeRefs(dependents)}.`, [" To lose that too, ", { set: { allowDelete } }, "."]]);
 }
 
-function notReplaced(why: string, remedy: Remedy): Diagnostic {
+export function notReplaced(why: string, remedy: Remedy): Diagnostic {
   return problem("not-replaced", "The change needs the object to be replaced", {
     detail: `That is because ${why}.`,
     remedy,

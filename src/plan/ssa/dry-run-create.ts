@@ -48,7 +48,14 @@ export function allocatedFields(object: KubeObject): FieldPath[] {
 
 /** Returns the nodePorts and addresses that a Service has, or asks for. */
 export function allocationsOf(service: KubeObject): unknown[] {
-  return allocatedFields(service).flatMap((path): unknown => getPath(service, path) || []);
+  const values = allocatedFields(service).flatMap((path): unknown => getPath(service, path) || []);
+  return values.map((value) => (typeof value === "string" ? canonicalAddress(value) : value));
+}
+
+/** The server takes several spellings for one address, and reads a number with a leading zero as decimal. */
+function canonicalAddress(address: string): string {
+  if (address.includes(":")) return URL.parse(`http://[${address}]`)?.hostname.slice(1, -1) ?? address;
+  return address.replace(/\b0+(?=\d)/g, "");
 }
 
 function heldPorts(body: KubeObject, holders: readonly KubeObject[]): FieldPath[] {
@@ -63,16 +70,6 @@ function withStandInPorts(body: KubeObject, paths: readonly FieldPath[]): KubeOb
     body,
     paths.map((path) => [path, 50_000 + 10 * ports.indexOf(getPath(body, path))]),
   );
-}
-
-/**
- * Only a real write checks a nodePort against the cluster's range, which no API tells. So this returns a port outside
- * the default range, unless the old Service has such a port and thereby shows that the cluster has another range.
- */
-export function doubtfulNodePort(body: KubeObject, live: KubeObject): number | undefined {
-  const unusual = (service: KubeObject): number | undefined =>
-    allocationsOf(service).find((port): port is number => typeof port === "number" && (port < 30_000 || port > 32_767));
-  return unusual(live) === undefined ? unusual(body) : undefined;
 }
 
 /** Deleting the old object frees its share of a full quota. */
