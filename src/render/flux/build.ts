@@ -2,7 +2,6 @@
 import { posix } from "node:path";
 import { setImmediate as yieldToEvents } from "node:timers/promises";
 import { isSpent } from "../../manifests/limits.js";
-import { parseDocuments } from "../../manifests/parse.js";
 import { DavitError, type Document, problem } from "../../model/diagnostic.js";
 import { type JsonMap, mapAt } from "../../model/json.js";
 import { isSecret, refOf } from "../../model/object.js";
@@ -15,6 +14,7 @@ import { KustomizationStager } from "../kustomize/stage.js";
 import { concat, type Rendered } from "../result.js";
 import { decryptIfEncrypted } from "../sops/detect.js";
 import { findResources, withSpec } from "./generate.js";
+import { parseBuilt, withoutMistypedLabels } from "./labels.js";
 import { postBuildVariables, substitute } from "./post-build.js";
 
 /** Throws `DavitError`. */
@@ -38,7 +38,7 @@ export async function buildKustomization(tree: Tree, build: FluxBuild, given: Re
   const parts: Partial<Rendered>[] = [{ hidden }];
   // kustomize indents every value, so only a separator stands at the start of a line.
   for (const yaml of text.split(/^---\n/m)) {
-    const { documents, diagnostics } = parseDocuments(yaml, name, env.parseBudget);
+    const { documents, diagnostics } = parseBuilt(yaml, name, env.parseBudget);
     const [parsed] = documents;
     parts.push({ diagnostics });
     if (env.parseBudget && isSpent(env.parseBudget)) break;
@@ -49,7 +49,8 @@ export async function buildKustomization(tree: Tree, build: FluxBuild, given: Re
     parts.push({ ...filled, documents: [] });
     for (const each of filled.documents) {
       const { object } = each === built ? located : origins.relocate(each);
-      parts.push(await decryptValues({ object, source: built.source }, env));
+      const labelled = withoutMistypedLabels({ object, source: built.source });
+      parts.push({ diagnostics: labelled.diagnostics }, await decryptValues(labelled.document, env));
     }
     await yieldToEvents();
   }

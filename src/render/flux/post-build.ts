@@ -1,5 +1,4 @@
 // Flux substitutes in the YAML text of each built object and parses that again, so a value may change a field's type.
-import { parseDocuments } from "../../manifests/parse.js";
 import { DavitError, type Diagnostic, type Document, problem, warning } from "../../model/diagnostic.js";
 import { refOf } from "../../model/object.js";
 import type { FluxBuild } from "../../spec/flux/types.js";
@@ -7,6 +6,7 @@ import type { RenderEnvironment, Variable, Variables } from "../environment.js";
 import type { Rendered } from "../result.js";
 import type { ReferenceLocator } from "../variables/template.js";
 import { envsubst, SubstitutionError } from "./envsubst.js";
+import { parseBuilt } from "./labels.js";
 
 const EXEMPTION = "kustomize.toolkit.fluxcd.io/substitute";
 
@@ -70,7 +70,7 @@ export function substitute(text: string, document: Document, context: PostBuildC
       ? problem("undefined-variable", "A variable is not defined", particulars)
       : warning("empty-variable", "A variable is not defined, so it is empty", particulars);
   };
-  const parsed = parseDocuments(filled, source.file, env.parseBudget);
+  const parsed = parseBuilt(filled, source.file, env.parseBudget);
   const afterwards = (each: Diagnostic): Diagnostic => ({
     ...each,
     ref,

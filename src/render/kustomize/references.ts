@@ -49,6 +49,10 @@ export const PLUGINS: ReadonlyMap<string, ReferenceFields> = new Map([
   ),
 ]);
 
+/** Returns the path or the URL of a reference, without the `KEY=` that a generator's file may start with. */
+export const locationOf = (text: string, use: ReferenceUse): string =>
+  use === "keyed-file" ? text.slice(text.indexOf("=") + 1) : text;
+
 /** Go matches field names without regard to case, and takes `ſ` for `s`. */
 export const foldKey = (key: string): string => key.normalize("NFKC").toLowerCase();
 

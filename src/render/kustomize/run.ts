@@ -90,8 +90,15 @@ async function runConfined(target: BuildTarget, limits: Confinement, parent: Abo
   throw buildFailed(messageOf(stderr, target) || "kustomize was killed.");
 }
 
+/** kustomize tries each base as a file first, and reports that attempt for every base on the way to the real fault. */
+const BASES_ON_THE_WAY =
+  /(?:accumulating resources: accumulation err='accumulating resources from '[^'\n]*': (?:'[^'\n]*' must resolve to a file|read [^'\n]*: is a directory)': recursed accumulation of path '([^'\n]*)': )+/g;
+
 function messageOf(stderr: string, target: BuildTarget): string {
-  const message = stderr.replace(/^# Warning.*\n/gm, "").trim();
+  const message = stderr
+    .replace(/^# Warning.*\n/gm, "")
+    .replace(BASES_ON_THE_WAY, "in $1: ")
+    .trim();
   return withoutValues(target.cleanMessage?.(message) ?? message);
 }
 

@@ -19,6 +19,7 @@ import {
   GENERATOR,
   INERT_FIELDS,
   KUSTOMIZATION,
+  locationOf,
   mapReferences,
   PLUGINS,
   type ReferenceUse,
@@ -203,7 +204,7 @@ export class KustomizationStager {
   }
 
   async #reference(origin: Origin, text: string, use: ReferenceUse): Promise<string> {
-    if (this.#mayFetch(text, use)) {
+    if (this.#mayFetch(locationOf(text, use), use)) {
       this.hasRemote = true;
       return text;
     }
@@ -217,8 +218,9 @@ export class KustomizationStager {
     }
     // An inline patch that kustomize cannot parse is tried as a path, so it must not look like a URL either.
     if (use === "file-or-inline" && isInline(text) && !REMOTE.test(text)) return text;
-    const key = use === "keyed-file" ? text.slice(0, text.indexOf("=") + 1) : "";
-    const { path, isDirectory } = this.#locate(origin, text.slice(key.length));
+    const location = locationOf(text, use);
+    const key = text.slice(0, text.length - location.length);
+    const { path, isDirectory } = this.#locate(origin, location);
     if (isDirectory) throw buildFailed(`${origin.file} names ${text}, which is not a file.`);
     const place = this.#stagedPath(origin, path);
     await this.#copy(path, place);

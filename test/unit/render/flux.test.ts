@@ -233,3 +233,43 @@ describe.concurrent("a build", () => {
     ]);
   });
 });
+
+describe("what Flux lets pass", () => {
+  const labelled = (name: string, value: string) =>
+    map(name).replace("\ndata:", `\n  labels:\n    team: shop\n    tier: ${value}\ndata:`);
+
+  test.concurrent("a label that is no string costs the object its labels, with a warning", async () => {
+    const files = {
+      "a.yaml": labelled("written", "true"),
+      "b.yaml": labelled("filled", "${N}"),
+      "c.yaml": labelled("fine", "web"),
+    };
+    const { objects, problems, diagnostics } = await build(files, { postBuild: { substitute: { N: "1" } } });
+    const own = Object.values(objects).map(({ metadata }) => [metadata.name, metadata.labels?.team]);
+    expect(Object.fromEntries(own)).toEqual({ written: undefined, filled: undefined, fine: "shop" });
+    expect(objects.written.metadata.labels).toHaveProperty(["kustomize.toolkit.fluxcd.io/name"], "shop");
+    expect(problems.sort()).toEqual(["invalid-manifest a.yaml:1", "invalid-manifest b.yaml:1"]);
+    expect(diagnostics.map(({ severity }) => severity)).toEqual(["warning", "warning"]);
+  });
+
+  test.concurrent("a generator may give a key to a file from a URL", async () => {
+    const { port } = await listen(createServer((_, response) => response.end("far")));
+    const generator = { name: "boards", files: [`board=http://127.0.0.1:${port}/board.json`] };
+    const files = { "kustomization.yaml": JSON.stringify({ configMapGenerator: [generator] }) };
+    const limits = { maxBytes: 1 << 20, maxManifestBytes: 1 << 20, timeoutMs: 60_000 };
+    const confinement = confine(limits, realpathSync(tempDirectory()));
+    expect((await build(files, {}, { confinement })).diagnostics).toMatchObject([{ code: "outside-source" }]);
+    const { objects } = await build(files, {}, { confinement, remoteBases: true });
+    expect(Object.values(objects).map(({ data }) => data)).toEqual([{ board: "far" }]);
+  });
+
+  test.concurrent("a failure deep in the bases names only the last of them", async () => {
+    const { diagnostics } = await build({
+      "kustomization.yaml": "resources: [outer]",
+      "outer/kustomization.yaml": "resources: [../inner]",
+      "inner/kustomization.yaml": "patches: [{ path: patch.yaml }]",
+      "inner/patch.yaml": map("absent"),
+    });
+    expect(diagnostics[0].detail).toMatch(/^Error: in \S*inner: no resource matches/);
+  });
+});
