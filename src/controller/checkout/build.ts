@@ -11,6 +11,7 @@ import { isFluxKustomization, readKustomization } from "../../spec/flux/kustomiz
 import { readSpec } from "../kinds/app/spec.js";
 import { keysIn, variablesIn } from "../reconcile/references.js";
 import type { ReconcileSpec } from "../reconcile/spec.js";
+import { templatesKustomizations } from "./deployer.js";
 import type { KnownObject, KnownObjects } from "./known-objects.js";
 import { withoutRemoteBases } from "./remote-bases.js";
 import { secretsInNames } from "./secret-names.js";
@@ -90,7 +91,8 @@ async function build(deployer: KnownObject, context: BuildContext): Promise<Depl
   const { env, missing, inherited } = await readReferences(spec, context);
   const appName = deployer.object.metadata.name;
   let settings: ChartEnvironment = { ...context.environment, ...env, appName };
-  const render = (more: Partial<ChartEnvironment> = {}) => renderApp(tree, spec.app, { ...settings, ...more });
+  const app = missing.length > 0 ? alwaysSubstituting(spec.app) : spec.app;
+  const render = (more: Partial<ChartEnvironment> = {}) => renderApp(tree, app, { ...settings, ...more });
   let parts = await render();
   const withCode = (pattern: RegExp) =>
     parts.flatMap((part) => part.diagnostics).filter(({ code }) => pattern.test(code));
@@ -101,7 +103,8 @@ async function build(deployer: KnownObject, context: BuildContext): Promise<Depl
     parts = await render();
   }
   const unknown = missing.length > 0 ? withCode(/^(empty|undefined)-variable$/) : [];
-  const names = [...new Set(unknown.flatMap(({ detail }) => /\w+/.exec(detail ?? "") ?? []))];
+  // Nothing can define a name such as the 1 of a rewrite rule, so it is empty in the cluster too.
+  const names = [...new Set(unknown.flatMap(({ detail }) => /^[A-Za-z_]\w*/.exec(detail ?? "") ?? []))];
   if (names.length > 0) {
     const kept = names.map((name): [string, Variable] => [name, { value: `\${${name}}` }]);
     settings = { ...settings, variables: new Map([...kept, ...(env.variables ?? [])]) };
@@ -109,16 +112,24 @@ async function build(deployer: KnownObject, context: BuildContext): Promise<Depl
   }
 
   const remote = withCode(/^outside-source$/).find(({ detail }) => detail?.includes("names a remote base"));
-  if (remote && spec.app.flux) return giveUp(`${remote.detail} It is not fetched.`);
+  if (remote && spec.app.flux) return giveUp(`${remote.detail} It is not fetched.`, COPY_REMOTE);
   const hidden = [...new Set([...deployer.hidden, ...inherited, ...parts.flatMap((part) => part.hidden ?? [])])];
   const encrypted = locked ? parts.flatMap((part) => part.documents).filter(isEncrypted) : [];
-  const where = context.readLive ? "neither in the checkout nor readable in the cluster" : "not in the checkout";
-  const why = locked?.code === "sops-missing" ? "sops is not on PATH" : "no key opens it";
+  const where = context.readLive ? "does not render and davit cannot read in the cluster" : "does not render";
+  const variablesRemedy = context.readLive
+    ? "If it is in an encrypted file, give sops the key. Otherwise create it, or get the right to read it."
+    : "If it is in an encrypted file, give sops the key. If it is only in the cluster, `davit plan --flux` reads it there.";
+  const [why, keys] =
+    locked?.code === "sops-missing" ? ["sops is not on PATH", INSTALL_SOPS] : ["no key opens it", KEYS];
   const notices = [
-    ...[...remotes].map((file) => unresolved(deployer, `${file} names a remote base, which is not fetched.`)),
-    ...missing.map((ref) => unresolved(deployer, `Its variables come from ${formatRef(ref)}, which is ${where}.`)),
-    ...(locked && encrypted.length === 0 ? [unresolved(deployer, `A file is encrypted, and ${why}.`, KEYS)] : []),
-    ...encrypted.map((each) => unresolved(each, `It is left out because it is encrypted, and ${why}.`, KEYS)),
+    ...[...remotes].map((file) =>
+      unresolved(deployer, `${file} names a remote base or file, which is not fetched.`, COPY_REMOTE),
+    ),
+    ...missing.map((ref) =>
+      unresolved(deployer, `Its variables come from ${formatRef(ref)}, which the checkout ${where}.`, variablesRemedy),
+    ),
+    ...(locked && encrypted.length === 0 ? [unresolved(deployer, `A file is encrypted, and ${why}.`, keys)] : []),
+    ...encrypted.map((each) => unresolved(each, `It is left out because it is encrypted, and ${why}.`, keys)),
   ];
   const errors = withCode(/./).filter(isError);
   // A chart may fail only for want of a cluster. The plan renders it again, and reports what fails then.
@@ -129,16 +140,19 @@ async function build(deployer: KnownObject, context: BuildContext): Promise<Depl
     const failures = errors.map((each): Diagnostic => ({ ...each, severity }));
     return { ...deployer, spec, hidden, diagnostics: [...notices, ...failures] };
   }
-  const complete = (app: RenderedApp): RenderedApp => {
+  const complete = ([main, ...hooks]: RenderedApp): RenderedApp => {
     const open = (part: RenderedPart): RenderedPart => ({
       ...part,
       documents: part.documents.filter((each) => !(locked && isEncrypted(each))),
       hidden: [...hidden, ...(part.hidden ?? [])],
     });
-    return [open(app[0]), ...app.slice(1).map(open)];
+    return [open(main), ...hooks.map(open)];
   };
+  const unexpanded = parts
+    .flatMap((part) => part.documents.filter(({ object }) => templatesKustomizations(object)))
+    .map((each) => unresolved(each, "Flux Operator makes Kustomizations from its templates, and those are left out."));
   return {
-    ...{ ...deployer, spec, hidden, rendered: complete(parts), diagnostics: notices },
+    ...{ ...deployer, spec, hidden, rendered: complete(parts), diagnostics: [...notices, ...unexpanded] },
     render: async (more) => complete(await render(more)),
     encrypted: encrypted.map(({ object }) => ({ ...refOf(object), namespace: namespaceIn(spec, object) })),
     secretNames: await secretsInNames(
@@ -157,7 +171,17 @@ async function build(deployer: KnownObject, context: BuildContext): Promise<Depl
   };
 }
 
-const KEYS = "Install sops, and give it an age key with SOPS_AGE_KEY or SOPS_AGE_KEY_FILE.";
+/** Flux substitutes nothing if it has no variable, but an object that is missing here will give it some. */
+function alwaysSubstituting(app: DeployerSpec["app"]): DeployerSpec["app"] {
+  const { flux } = app;
+  const postBuild = flux?.build.postBuild;
+  if (!flux || !postBuild) return app;
+  return { ...app, flux: { ...flux, build: { ...flux.build, postBuild: { ...postBuild, always: true } } } };
+}
+
+const INSTALL_SOPS = "Install sops, and give it an age key with SOPS_AGE_KEY or SOPS_AGE_KEY_FILE.";
+const KEYS = "Give sops an age key with SOPS_AGE_KEY or SOPS_AGE_KEY_FILE.";
+const COPY_REMOTE = "To preview all of it, copy what the URL holds into the repository.";
 const HASH_SUFFIX = /-[245-9bcdfghkmt]{10}$/;
 
 export const namespaceIn = ({ app, namespace }: DeployerSpec, { metadata }: KubeObject): string =>

@@ -2,13 +2,13 @@
 import { realpathSync } from "node:fs";
 import { posix, relative, sep } from "node:path";
 import { parseDocuments } from "../../manifests/parse.js";
-import { isMap, type Json, listAt, mapAt, textAt } from "../../model/json.js";
+import { type Json, mapAt, textAt } from "../../model/json.js";
 import type { KubeObject } from "../../model/object.js";
-import { KUSTOMIZATION_FILES } from "../../render/directory.js";
 import { LOCAL_FILES } from "../../source/local.js";
 import { isFluxKustomization } from "../../spec/flux/kustomization.js";
 import { isDeployer } from "./deployer.js";
 import { asArtifact, directoryAt, findGitRoot, listFiles, type SourceFiles, yamlIn } from "./files.js";
+import { reachedFrom, readKustomizationGraph } from "./kustomization-graph.js";
 import { type ClusterDirectory, FLUX_SYSTEM } from "./sources.js";
 
 /** Makes a path of a spec comparable. As in Flux, it cannot climb above the root. */
@@ -36,9 +36,9 @@ export async function findClusters(given: string, signal: AbortSignal): Promise<
   const isSearched = start === "." || posix.basename(start) === "clusters" || found.size > 0;
   const guessed = isSearched ? (await topDirectories(deployers, files)).filter((path) => isWithin(path, start)) : [];
   // A Kustomization that is only switched off looks like a top one, so a guess must lie beside a known cluster.
-  const homes = [...found.keys(), ...guessed.filter(isConventional)].map((path) => posix.dirname(path));
+  const homes = [...found.keys(), ...guessed.filter(conventionalAround)].map(homeOf);
   for (const path of guessed) {
-    const isLikely = homes.length === 0 || homes.includes(posix.dirname(path));
+    const isLikely = homes.length === 0 || homes.includes(homeOf(path));
     if (isLikely && ![...found.keys()].some((known) => isWithin(known, path))) found.set(path, usual(path));
   }
   const paths = outermost([...found.keys()]);
@@ -59,7 +59,10 @@ interface FoundDeployer {
 /** Only a file with one of these is worth parsing. */
 const OF_INTEREST = /kustomize\.toolkit\.fluxcd\.io\/v|davit\.dev\/v|\bsync:/;
 
-/** A bootstrap, a FluxInstance and the values of Flux Operator's chart each declare a cluster's directory. */
+/**
+ * A bootstrap, the Kustomization `flux-system`, a FluxInstance and the values of Flux Operator's chart each declare a
+ * cluster's directory.
+ */
 async function scan(files: SourceFiles) {
   const directories = new Set([...files.keys()].flatMap(ancestorsOf));
   const declared: Omit<ClusterDirectory, "root">[] = [];
@@ -71,6 +74,10 @@ async function scan(files: SourceFiles) {
     if (!OF_INTEREST.test(text)) continue;
     const objects = parseDocuments(text, file).documents.map(({ object }) => object);
     deployers.push(...objects.filter(isDeployer).map((each) => ({ file, path: deployedPath(each) })));
+    for (const path of objects.filter(isFluxSystem).map(deployedPath)) {
+      // One that lies in its own path is found by the other rules, which may know of a directory further up.
+      if (directories.has(path) && !isWithin(file, path)) declared.push({ path, source: FLUX_SYSTEM, sourcePath: "." });
+    }
     for (const sync of (objects.length > 0 ? objects : [yamlIn(Buffer.from(text), file)]).flatMap(syncOf)) {
       const path = cleanPath(textAt(sync, "path"));
       const sourcePath = ancestorsOf(file).find((each) => directories.has(posix.join(each, path)));
@@ -84,35 +91,54 @@ async function scan(files: SourceFiles) {
 
 const deployedPath = (object: KubeObject): string => cleanPath(textAt(object, "spec", "path"));
 
+const isFluxSystem = (object: KubeObject): boolean =>
+  isFluxKustomization(object) && object.metadata.name === FLUX_SYSTEM.name;
+
+/** The values of a chart often leave the path to whatever installs it, and then they declare nothing. */
 function syncOf(value: Json | undefined): Json[] {
   const isInstance = textAt(value, "kind") === "FluxInstance";
   const values = mapAt(value, "spec", "values") ?? value;
   const sync = isInstance ? mapAt(value, "spec", "sync") : mapAt(values, "instance", "sync");
-  return sync ? [sync] : [];
+  return sync && textAt(sync, "path") ? [sync] : [];
 }
 
 /** Returns the directories of the Kustomizations and Apps that no other one deploys. */
 async function topDirectories(deployers: readonly FoundDeployer[], files: SourceFiles): Promise<string[]> {
+  const { entries, patches } = await readKustomizationGraph(files);
   // A tenant's Kustomization has the path `.` in a repository of its own.
-  const reached = new Set(deployers.flatMap(({ file, path }) => (isWithin(file, path) ? [] : path)));
-  for (const directory of reached) {
-    for (const name of KUSTOMIZATION_FILES) {
-      const local = files.get(posix.join(directory, name));
-      const content = local && yamlIn(await LOCAL_FILES.read(local).catch(() => Buffer.alloc(0)), local);
-      const entries = ["resources", "bases", "components"].flatMap((key) =>
-        isMap(content) ? listAt(content, key) : [],
-      );
-      for (const entry of entries) reached.add(posix.join(directory, String(entry), "."));
-    }
+  const deployed = deployers.flatMap(({ file, path }) => (isWithin(file, path) ? [] : path));
+  const reached = reachedFrom(deployed, entries);
+  const listers = new Map<string, string[]>();
+  for (const [directory, listed] of entries) {
+    // A kustomization above `clusters/NAME` only gathers the clusters, as for a linter.
+    const isGathered = (path: string) => [path, ...ancestorsOf(path)].some((each) => isAbove(directory, each));
+    for (const path of listed) if (!isGathered(path)) listers.set(path, [...(listers.get(path) ?? []), directory]);
   }
-  const tops = deployers.filter(({ file }) => ![file, ...ancestorsOf(file)].some((each) => reached.has(each)));
+  const tops = deployers.filter(
+    ({ file }) =>
+      (listers.has(file) || !patches.has(file)) && ![file, ...ancestorsOf(file)].some((each) => reached.has(each)),
+  );
   return outermost(
-    tops.map(({ file, path }) => {
-      const own = path !== "." && isWithin(file, path) ? path : posix.dirname(file);
-      return ancestorsOf(file).find(isConventional) ?? own;
+    tops.flatMap(({ file, path }) => {
+      if (path !== "." && isWithin(file, path)) return conventionalAround(posix.dirname(file)) ?? path;
+      // The overlays of a shared base are the clusters, and the base is none.
+      const overlays = [...reachedFrom(listers.get(file) ?? [], listers)].filter((each) => !listers.has(each));
+      const homes = overlays.length > 0 ? overlays : [posix.dirname(file)];
+      // Two overlays that hold the same object cannot be the parts of one cluster.
+      const isAlone = (home: string) =>
+        homes.every((other) => other === home || conventionalAround(other) !== conventionalAround(home));
+      return homes.map((home) => (isAlone(home) && conventionalAround(home)) || home);
     }),
   );
 }
+
+const conventionalAround = (directory: string): string | undefined =>
+  [...ancestorsOf(directory), directory].find(isConventional);
+
+const homeOf = (cluster: string): string => posix.dirname(conventionalAround(cluster) ?? cluster);
+
+const isAbove = (directory: string, cluster: string): boolean =>
+  isConventional(cluster) && isWithin(posix.dirname(cluster), directory);
 
 /** Tells whether the Kustomization is the one that Flux starts from in this cluster's directory. */
 export function syncsDirectory(object: KubeObject, { path, sourcePath, source }: ClusterDirectory): boolean {

@@ -9,6 +9,13 @@ export const isDeployerKind = (ref: ObjectRef): boolean =>
 
 export const isDeployer = (object: KubeObject): boolean => isDeployerKind(refOf(object));
 
+/** Flux Operator makes objects from the templates of a ResourceSet, and some of those may be Kustomizations. */
+export function templatesKustomizations(object: KubeObject): boolean {
+  const { group, kind } = refOf(object);
+  const isSet = group === "fluxcd.controlplane.io" && kind === "ResourceSet";
+  return isSet && stringifyJson(object.spec ?? null).includes(`${KUSTOMIZATIONS.group}/v1`);
+}
+
 /** Returns the keys of the deployers that it depends on. */
 export const dependenciesOf = (object: KubeObject): string[] =>
   mapsAt(object, "spec", "dependsOn").map((entry) => {

@@ -97,20 +97,29 @@ const EXCLUDED_BY_DEFAULT = `*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip
   .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml codeship-services.yml codeship-steps.yml .goreleaser.yml
   .sops.yaml .flux.yaml`.split(/\s+/);
 
-/** Leaves out what Flux would: each `.sourceignore` from the root down and then the source's `ignore`, or its defaults. */
+/**
+ * Leaves out what Flux would: each `.sourceignore` from the root down and then the source's `ignore`, or its defaults.
+ * The last rule that matches a file or a directory above it decides. So, unlike in Git, a rule can bring back a part of
+ * an excluded directory.
+ */
 export function asArtifact(files: SourceFiles, own: string | undefined): SourceFiles {
-  const rule = (under: string, text: string) => ({ under, text, list: ignore({ ignorecase: false }).add(text) });
   const written = [...files]
     .filter(([path, file]) => posix.basename(path) === ".sourceignore" && lstatSync(file).isFile())
     .sort(([a], [b]) => a.length - b.length)
-    .map(([path, file]) => rule(path.slice(0, path.lastIndexOf("/") + 1), readFileSync(file, "utf8")));
-  const given = [...written, rule("", own ?? "")].filter(({ text }) => /^(?!#).*\S/m.test(text));
-  const rules = given.length > 0 ? given : [rule("", EXCLUDED_BY_DEFAULT.join("\n"))];
-  const isIgnored = (path: string): boolean =>
-    rules.reduce((before, { under, list }) => {
-      if (!path.startsWith(under)) return before;
-      const { ignored, unignored } = list.test(path.slice(under.length));
-      return ignored || (before && !unignored);
-    }, false);
-  return new Map([...files].filter(([path]) => !isIgnored(path)));
+    .flatMap(([path, file]) => rulesIn(readFileSync(file, "utf8"), path.slice(0, path.lastIndexOf("/") + 1)));
+  const given = [...written, ...rulesIn(own ?? "", "")];
+  const rules = given.length > 0 ? given : rulesIn(EXCLUDED_BY_DEFAULT.join("\n"), "");
+  return new Map([...files].filter(([path]) => rules.findLast(({ matches }) => matches(path))?.keeps ?? true));
+}
+
+/** The rules count only for the paths that start with `under`. */
+function rulesIn(text: string, under: string) {
+  const lines = text.split(/\r?\n/).filter((line) => /^(?!#).*\S/.test(line));
+  return lines.map((line) => {
+    const pattern = ignore({ ignorecase: false }).add(line.replace(/^!/, ""));
+    return {
+      keeps: line.startsWith("!"),
+      matches: (path: string) => path.startsWith(under) && pattern.ignores(path.slice(under.length)),
+    };
+  });
 }

@@ -87,7 +87,7 @@ test.concurrent("what is missing is listed and not fetched, and one error costs 
       "remote/map.yaml": [map("local")],
       "locked/secret.yaml": encrypt(ageKey(), "a.yaml", secretText("sealed"), "--encrypted-regex", "^stringData$"),
       "locked/map.yaml": [map("plain")],
-      "open/map.yaml": [map("shop", { host: "shop.${DOMAIN}" })],
+      "open/map.yaml": [map("shop", { host: "shop.${DOMAIN}", rewrite: "/${1}", size: "${SIZE:=small}" })],
       "escape/readme.txt": "",
     },
     { mapped: tempDirectory({ "map.yaml": [map("theirs")] }), typo: tempDirectory() },
@@ -95,6 +95,7 @@ test.concurrent("what is missing is listed and not fetched, and one error costs 
   );
   expect(found).toEqual([
     "error outside-source escape",
+    "warning empty-variable shop",
     "warning unresolved elsewhere",
     "warning unresolved open",
     "warning unresolved remote",
@@ -106,7 +107,7 @@ test.concurrent("what is missing is listed and not fetched, and one error costs 
     remote: [{ metadata: { name: "local" } }],
     mapped: [{ metadata: { name: "theirs" } }],
     locked: [{ metadata: { name: "plain" } }],
-    open: [{ data: { host: "shop.${DOMAIN}" } }],
+    open: [{ data: { host: "shop.${DOMAIN}", rewrite: "/", size: "small" } }],
   });
 });
 
@@ -116,6 +117,39 @@ test.each([
 ])("Flux's default exclusions, with %s in .sourceignore", async (_, rules, expected) => {
   const files = await listFiles(tempDirectory({ ".sourceignore": rules, "icon.png": "", "notes.md": "" }), signal);
   expect([...asArtifact(files, undefined).keys()].sort()).toEqual([".sourceignore", ...expected]);
+});
+
+test.each([
+  ["a file in an excluded directory", "/a/\n!/a/b/keep.yaml", ["a/b/keep.yaml", "top.yaml"]],
+  ["a directory in an excluded one", "/*\n!/a/b/", ["a/b/keep.yaml", "a/b/other.yaml"]],
+  ["a directory, after a rule for its files", "*.yaml\n.*\n!b", ["a/b/keep.yaml", "a/b/other.yaml"]],
+  ["only what no later rule excludes", "/*\r\n!/a\r\n# note\r\n\r\nb/", ["a/c.yaml"]],
+])("spec.ignore can bring back %s", async (_, rules, expected) => {
+  const directory = tempDirectory({ "a/b/keep.yaml": "", "a/b/other.yaml": "", "a/c.yaml": "", "top.yaml": "" });
+  expect([...asArtifact(await listFiles(directory, signal), rules).keys()].sort()).toEqual(expected);
+});
+
+test.concurrent("a remote file costs only itself, and a ResourceSet's Kustomizations are listed", async () => {
+  const url = "http://127.0.0.1:1/remote";
+  const set = (name: string, spec) => ({
+    ...{ apiVersion: "fluxcd.controlplane.io/v1", kind: "ResourceSet" },
+    ...{ metadata: { name }, spec },
+  });
+  const { objects, found } = await render({
+    "cluster/all.yaml": [
+      kustomization("boards"),
+      set("listed", { resources: [kustomization("inner")] }),
+      set("templated", { resourcesTemplate: "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\n" }),
+      set("plain", { resources: [map("inner")] }),
+    ],
+    "boards/kustomization.yaml": JSON.stringify({
+      configMapGenerator: [{ name: "boards", files: [`far=${url}`, url, "near"] }],
+      patches: [{ path: url }],
+    }),
+    "boards/near": "text",
+  });
+  expect(found).toEqual(["warning unresolved boards", "warning unresolved listed", "warning unresolved templated"]);
+  expect(objects.boards.map(({ data }) => data)).toEqual([{ near: "text" }]);
 });
 
 const top = (path: string) => [kustomization("apps", { path })];
@@ -146,6 +180,33 @@ test.each([
       ".archive/ks.yaml": top("shop"),
     },
     ["setup"],
+  ],
+  [
+    "the clusters, when the chart's values leave the path to the installer",
+    { "terraform/values.yaml": instance({ kind: "GitRepository" }), "clusters/a/ks.yaml": top("apps") },
+    ["clusters/a"],
+  ],
+  [
+    "the overlays of a shared base, and neither that base nor a patch",
+    {
+      "clusters/a/kustomization.yaml": "resources: [../base]\npatches: [{ path: ../patches/ks.yaml }]",
+      "clusters/b/east/kustomization.yaml": "resources: [../../base/ks.yaml]",
+      "clusters/b/west/kustomization.yaml": "resources: [../../base]",
+      "clusters/base/kustomization.yaml": "resources: [ks.yaml]",
+      "clusters/base/ks.yaml": top("apps"),
+      "clusters/patches/ks.yaml": top("other"),
+      "kustomization.yaml": "resources: [clusters/a]",
+    },
+    ["clusters/a", "clusters/b/east", "clusters/b/west"],
+  ],
+  [
+    "the paths that the Kustomization flux-system is given elsewhere",
+    {
+      "sync/one.yaml": [kustomization("flux-system", { path: "./envs/one" })],
+      "envs/one/kustomization.yaml": "resources: [../../sync/one.yaml]",
+      "teams/shop/ks.yaml": top("teams/shop/${ENV}"),
+    },
+    ["envs/one"],
   ],
   ["a Kustomization that deploys itself", { "flux/config/ks.yaml": top("flux") }, ["flux"]],
   ["the root itself", { "ks.yaml": top("apps"), "more/ks.yaml": top("apps") }, ["."]],
