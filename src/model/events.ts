@@ -49,7 +49,7 @@ export interface RunResult {
   readonly steps: readonly StepResult[];
   /** Every error and warning of the run, once each. */
   readonly diagnostics: readonly Diagnostic[];
-  /** Ids of the chain of steps that took longest, first to last. */
+  /** Ids of the chain of steps that took longest, first to last. It may be empty if the run had nothing to do. */
   readonly criticalPath: readonly string[];
   /** Epoch milliseconds. They span the work, as in the history: not planning, approval or the wait for a lock. */
   readonly startedAt: number;
