@@ -9,13 +9,14 @@ import { envsubst, SubstitutionError } from "./envsubst.js";
 import { parseBuilt } from "./labels.js";
 
 const EXEMPTION = "kustomize.toolkit.fluxcd.io/substitute";
+const VARIABLE_NAME = /^[A-Za-z_]\w*$/;
 
 /** Returns undefined if nothing is to be substituted, so that even `$$` stays. Throws `DavitError`. */
 export function postBuildVariables({ postBuild }: FluxBuild, env: RenderEnvironment): Variables | undefined {
   if (!postBuild) return undefined;
   const inline = Object.entries(postBuild.substitute).map(([name, value]): [string, Variable] => [name, { value }]);
   const all = [...(env.variables ?? []), ...inline];
-  const bad = all.find(([name]) => !/^[A-Za-z_]\w*$/.test(name));
+  const bad = all.find(([name]) => !VARIABLE_NAME.test(name));
   if (bad) {
     const detail = `${JSON.stringify(bad[0])} cannot be a variable of postBuild.`;
     const remedy = "Give it a name of letters, digits and _ that does not start with a digit.";
@@ -64,7 +65,9 @@ export function substitute(text: string, document: Document, context: PostBuildC
     };
   }
   const undefinedVariable = (name: string): Diagnostic => {
-    const remedy = `Define it in postBuild, give it a default as \${${name}:=value}, or write $\${${name}} to keep the text.`;
+    const remedy = VARIABLE_NAME.test(name)
+      ? `Define it in postBuild, give it a default as \${${name}:=value}, or write $\${${name}} to keep the text.`
+      : `Write $\${${name}} to keep the text.`;
     const particulars = { detail: name, remedy, ref, source: locate(name, source, document) };
     return strict
       ? problem("undefined-variable", "A variable is not defined", particulars)

@@ -252,6 +252,11 @@ describe("what Flux lets pass", () => {
     expect(diagnostics.map(({ severity }) => severity)).toEqual(["warning", "warning"]);
   });
 
+  test.concurrent("nobody is told to define a name that cannot be a variable", async () => {
+    const { diagnostics } = await build({ "a.yaml": map("a", "to: /${1}") }, { postBuild: { substitute: { N: "1" } } });
+    expect(diagnostics).toMatchObject([{ code: "empty-variable", remedy: "Write $${1} to keep the text." }]);
+  });
+
   test.concurrent("a generator may give a key to a file from a URL", async () => {
     const { port } = await listen(createServer((_, response) => response.end("far")));
     const generator = { name: "boards", files: [`board=http://127.0.0.1:${port}/board.json`] };
