@@ -22,7 +22,7 @@ export const sourceTooLarge = withDetail(
 
 export const buildFailed = withDetail(
   problem("source-build-failed", "The source's manifests could not be built", {
-    remedy: "Correct the source or the App's paths. Nothing is applied or pruned until it builds.",
+    remedy: "Correct the source, or the paths that point into it. Nothing is applied or pruned until it builds.",
   }),
 );
 
