@@ -8,12 +8,13 @@ import type { ChartEnvironment } from "../../render/helm/target.js";
 import type { RenderedApp, RenderedPart } from "../../render/result.js";
 import { CIPHERTEXT } from "../../render/sops/plain-file.js";
 import { isFluxKustomization, readKustomization } from "../../spec/flux/kustomization.js";
+import type { FluxBuild } from "../../spec/flux/types.js";
 import { readSpec } from "../kinds/app/spec.js";
 import { keysIn, variablesIn } from "../reconcile/references.js";
 import type { ReconcileSpec } from "../reconcile/spec.js";
 import { templatesKustomizations } from "./deployer.js";
 import type { KnownObject, KnownObjects } from "./known-objects.js";
-import { withoutRemoteBases } from "./remote-bases.js";
+import { type MayChange, withoutRemoteBases } from "./remote-bases.js";
 import { secretsInNames } from "./secret-names.js";
 import type { CheckoutSources } from "./sources.js";
 
@@ -39,8 +40,8 @@ export interface DeployerBuild extends KnownObject {
   readonly encrypted?: readonly ObjectRef[];
   /** The controller would render something else, so a diff would not be true. */
   readonly isApproximate?: boolean;
-  /** These references to variables were left as they are. */
-  readonly placeholders?: readonly string[];
+  /** Tells whether the controller might render this one of its objects differently. */
+  readonly mayDiffer?: MayChange;
   /** These hidden values were put into a name or a key. */
   readonly secretNames?: readonly string[];
   readonly diagnostics: readonly Diagnostic[];
@@ -84,11 +85,11 @@ async function build(deployer: KnownObject, context: BuildContext): Promise<Depl
   if (spec.app.chart && !spec.app.chart.path) return giveUp("Its chart is in a repository, and is not fetched.");
   const files = await context.sources.resolve(spec);
   if (typeof files === "string") return giveUp(files, "To render it, put its files in DIR and pass --source NAME=DIR.");
-  const remotes = new Set<string>();
+  const remotes = new Map<string, MayChange>();
   // A URL may hold a token, so only the file is named. To an App, a remote base is an error.
-  const tree = spec.app.flux ? withoutRemoteBases(files, (file) => remotes.add(file)) : files;
+  const tree = spec.app.flux ? withoutRemoteBases(files, (file, mayChange) => remotes.set(file, mayChange)) : files;
 
-  const { env, missing, inherited } = await readReferences(spec, context);
+  const { env, missing, inherited, hasUncertain } = await readReferences(spec, context);
   const appName = deployer.object.metadata.name;
   let settings: ChartEnvironment = { ...context.environment, ...env, appName };
   const app = missing.length > 0 ? alwaysSubstituting(spec.app) : spec.app;
@@ -122,7 +123,7 @@ async function build(deployer: KnownObject, context: BuildContext): Promise<Depl
   const [why, keys] =
     locked?.code === "sops-missing" ? ["sops is not on PATH", INSTALL_SOPS] : ["no key opens it", KEYS];
   const notices = [
-    ...[...remotes].map((file) =>
+    ...[...remotes.keys()].map((file) =>
       unresolved(deployer, `${file} names a remote base or file, which is not fetched.`, COPY_REMOTE),
     ),
     ...missing.map((ref) =>
@@ -136,7 +137,7 @@ async function build(deployer: KnownObject, context: BuildContext): Promise<Depl
   const getsSecondChance = spec.app.chart && context.readLive && notices.length === 0;
   if (errors.length > 0 && !getsSecondChance) {
     // What is missing may be the cause, so the controller need not fail in the same way.
-    const severity = notices.length > 0 ? "warning" : "error";
+    const severity = notices.length > 0 || deployer.isUncertain || hasUncertain ? "warning" : "error";
     const failures = errors.map((each): Diagnostic => ({ ...each, severity }));
     return { ...deployer, spec, hidden, diagnostics: [...notices, ...failures] };
   }
@@ -151,6 +152,17 @@ async function build(deployer: KnownObject, context: BuildContext): Promise<Depl
   const unexpanded = parts
     .flatMap((part) => part.documents.filter(({ object }) => templatesKustomizations(object)))
     .map((each) => unresolved(each, "Flux Operator makes Kustomizations from its templates, and those are left out."));
+  // A chart may derive anything from its values, such as a checksum.
+  const isAllUncertain = deployer.isUncertain || Boolean(locked && spec.app.chart);
+  const lacksVariables = missing.length > 0 || hasUncertain;
+  const usesVariables = async (): Promise<MayChange> => {
+    // A default hides that a variable was used, and only a second build shows it. That is worth its time only for a plan.
+    if (!context.readLive) return (object) => names.some((name) => stringifyJson(object).includes(`\${${name}}`));
+    const bare = app.flux ? await renderApp(tree, withPostBuild(app, undefined), settings) : [];
+    const texts = new Set(bare.flatMap((part) => part.documents).map(({ object }) => stringifyJson(object)));
+    return (object) => !texts.has(stringifyJson(object));
+  };
+  const doubts = [...remotes.values(), ...(lacksVariables ? [await usesVariables()] : [])];
   return {
     ...{ ...deployer, spec, hidden, rendered: complete(parts), diagnostics: [...notices, ...unexpanded] },
     render: async (more) => complete(await render(more)),
@@ -160,24 +172,27 @@ async function build(deployer: KnownObject, context: BuildContext): Promise<Depl
       hidden,
       files,
     ),
-    placeholders: names.map((name) => `\${${name}}`),
+    mayDiffer: (object) => isAllUncertain || doubts.some((mayChange) => mayChange(object)),
     // A generated object's name ends in a hash of its plain text, and other objects refer to that name.
-    // A chart may derive anything from its values, such as a checksum.
     isApproximate:
-      Boolean(locked && spec.app.chart) ||
-      remotes.size > 0 ||
-      missing.length > 0 ||
-      encrypted.some(({ object }) => HASH_SUFFIX.test(object.metadata.name)),
+      isAllUncertain || doubts.length > 0 || encrypted.some(({ object }) => HASH_SUFFIX.test(object.metadata.name)),
   };
 }
 
 /** Flux substitutes nothing if it has no variable, but an object that is missing here will give it some. */
 function alwaysSubstituting(app: DeployerSpec["app"]): DeployerSpec["app"] {
-  const { flux } = app;
-  const postBuild = flux?.build.postBuild;
-  if (!flux || !postBuild) return app;
-  return { ...app, flux: { ...flux, build: { ...flux.build, postBuild: { ...postBuild, always: true } } } };
+  const postBuild = app.flux?.build.postBuild;
+  return postBuild ? withPostBuild(app, { ...postBuild, always: true }) : app;
 }
+
+function withPostBuild(app: DeployerSpec["app"], postBuild: FluxBuild["postBuild"]): DeployerSpec["app"] {
+  const { flux } = app;
+  return flux ? { ...app, flux: { ...flux, build: { ...flux.build, postBuild } } } : app;
+}
+
+/** A rule that matches nothing here may be meant for an object that is left out. */
+export const withoutIdleRules = (build: DeployerBuild, diagnostics: readonly Diagnostic[]): Diagnostic[] =>
+  diagnostics.filter(({ code }) => code !== "idle-config-rule" || !(build.encrypted?.length || build.isApproximate));
 
 const INSTALL_SOPS = "Install sops, and give it an age key with SOPS_AGE_KEY or SOPS_AGE_KEY_FILE.";
 const KEYS = "Give sops an age key with SOPS_AGE_KEY or SOPS_AGE_KEY_FILE.";
@@ -210,5 +225,6 @@ async function readReferences(spec: DeployerSpec, { known, readLive, environment
   const missing = refs.filter(({ optional }, index) =>
     objects[index] ? objects[index] === "forbidden" : !(optional && readLive),
   );
-  return { env, missing, inherited: refs.flatMap((ref) => known.get(ref)?.hidden ?? []) };
+  const hasUncertain = refs.some((ref) => known.get(ref)?.isUncertain);
+  return { env, missing, hasUncertain, inherited: refs.flatMap((ref) => known.get(ref)?.hidden ?? []) };
 }

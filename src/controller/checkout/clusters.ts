@@ -8,7 +8,7 @@ import { LOCAL_FILES } from "../../source/local.js";
 import { isFluxKustomization } from "../../spec/flux/kustomization.js";
 import { isDeployer } from "./deployer.js";
 import { asArtifact, directoryAt, findGitRoot, listFiles, type SourceFiles, yamlIn } from "./files.js";
-import { reachedFrom, readKustomizationGraph } from "./kustomization-graph.js";
+import { type KustomizationGraph, reachedFrom, readKustomizationGraph } from "./kustomization-graph.js";
 import { type ClusterDirectory, FLUX_SYSTEM } from "./sources.js";
 
 /** Makes a path of a spec comparable. As in Flux, it cannot climb above the root. */
@@ -29,12 +29,12 @@ export async function findClusters(given: string, signal: AbortSignal): Promise<
   const start = relative(root, directory).replaceAll(sep, "/") || ".";
   const listed = asArtifact(await listFiles(root, signal), undefined);
   const files = new Map([...listed].filter(([path]) => /\.ya?ml$/.test(path) && !/(^|\/)\./.test(path)));
-  const { declared, deployers } = await scan(files);
-  const usual = (path: string) => ({ path, source: FLUX_SYSTEM, sourcePath: "." });
+  const graph = await readKustomizationGraph(files);
+  const { declared, deployers } = await scan(files, graph);
   const found = new Map(declared.filter(({ path }) => isWithin(path, start)).map((each) => [each.path, each]));
   // Below the root, directories of Kustomizations are as likely to be the parts of one cluster.
   const isSearched = start === "." || posix.basename(start) === "clusters" || found.size > 0;
-  const guessed = isSearched ? (await topDirectories(deployers, files)).filter((path) => isWithin(path, start)) : [];
+  const guessed = isSearched ? topDirectories(deployers, graph).filter((path) => isWithin(path, start)) : [];
   // A Kustomization that is only switched off looks like a top one, so a guess must lie beside a known cluster.
   const homes = [...found.keys(), ...guessed.filter(conventionalAround)].map(homeOf);
   for (const path of guessed) {
@@ -45,6 +45,8 @@ export async function findClusters(given: string, signal: AbortSignal): Promise<
   return (paths.length > 0 ? paths : [start]).map((path) => ({ root, ...(found.get(path) ?? usual(path)) }));
 }
 
+const usual = (path: string) => ({ path, source: FLUX_SYSTEM, sourcePath: "." });
+
 const isConventional = (path: string): boolean => posix.basename(posix.dirname(path)) === "clusters";
 
 const outermost = (paths: readonly string[]): string[] =>
@@ -54,6 +56,7 @@ interface FoundDeployer {
   readonly file: string;
   /** This is the directory that it deploys, if its source is this repository. */
   readonly path: string;
+  readonly isFluxSystem: boolean;
 }
 
 /** Only a file with one of these is worth parsing. */
@@ -63,7 +66,7 @@ const OF_INTEREST = /kustomize\.toolkit\.fluxcd\.io\/v|davit\.dev\/v|\bsync:/;
  * A bootstrap, the Kustomization `flux-system`, a FluxInstance and the values of Flux Operator's chart each declare a
  * cluster's directory.
  */
-async function scan(files: SourceFiles) {
+async function scan(files: SourceFiles, graph: KustomizationGraph) {
   const directories = new Set([...files.keys()].flatMap(ancestorsOf));
   const declared: Omit<ClusterDirectory, "root">[] = [];
   const deployers: FoundDeployer[] = [];
@@ -73,11 +76,11 @@ async function scan(files: SourceFiles) {
     const text = String(await LOCAL_FILES.read(local).catch(() => ""));
     if (!OF_INTEREST.test(text)) continue;
     const objects = parseDocuments(text, file).documents.map(({ object }) => object);
-    deployers.push(...objects.filter(isDeployer).map((each) => ({ file, path: deployedPath(each) })));
-    for (const path of objects.filter(isFluxSystem).map(deployedPath)) {
-      // One that lies in its own path is found by the other rules, which may know of a directory further up.
-      if (directories.has(path) && !isWithin(file, path)) declared.push({ path, source: FLUX_SYSTEM, sourcePath: "." });
-    }
+    deployers.push(
+      ...objects
+        .filter(isDeployer)
+        .map((each) => ({ file, path: deployedPath(each), isFluxSystem: isFluxSystem(each) })),
+    );
     for (const sync of (objects.length > 0 ? objects : [yamlIn(Buffer.from(text), file)]).flatMap(syncOf)) {
       const path = cleanPath(textAt(sync, "path"));
       const sourcePath = ancestorsOf(file).find((each) => directories.has(posix.join(each, path)));
@@ -86,7 +89,24 @@ async function scan(files: SourceFiles) {
       declared.push({ path: posix.join(sourcePath, path), source: { ...FLUX_SYSTEM, kind, name }, sourcePath });
     }
   }
-  return { declared, deployers };
+  // A child may be named after the Namespace flux-system, and its path is then no cluster's.
+  const isChild = deployedBy(
+    deployers.filter((each) => !each.isFluxSystem),
+    graph,
+  );
+  // One that lies in its own path is found by the other rules, which may know of a directory further up.
+  const synced = deployers.filter(
+    ({ file, path, isFluxSystem }) => isFluxSystem && directories.has(path) && !isWithin(file, path) && !isChild(file),
+  );
+  return { declared: [...synced.map(({ path }) => usual(path)), ...declared], deployers };
+}
+
+/** Returns a test of whether one of the deployers deploys a file. */
+function deployedBy(deployers: readonly FoundDeployer[], { entries }: KustomizationGraph): (file: string) => boolean {
+  // A tenant's Kustomization has the path `.` in a repository of its own.
+  const deployed = deployers.flatMap(({ file, path }) => (isWithin(file, path) ? [] : path));
+  const reached = reachedFrom(deployed, entries);
+  return (file) => [file, ...ancestorsOf(file)].some((each) => reached.has(each));
 }
 
 const deployedPath = (object: KubeObject): string => cleanPath(textAt(object, "spec", "path"));
@@ -103,21 +123,16 @@ function syncOf(value: Json | undefined): Json[] {
 }
 
 /** Returns the directories of the Kustomizations and Apps that no other one deploys. */
-async function topDirectories(deployers: readonly FoundDeployer[], files: SourceFiles): Promise<string[]> {
-  const { entries, patches } = await readKustomizationGraph(files);
-  // A tenant's Kustomization has the path `.` in a repository of its own.
-  const deployed = deployers.flatMap(({ file, path }) => (isWithin(file, path) ? [] : path));
-  const reached = reachedFrom(deployed, entries);
+function topDirectories(deployers: readonly FoundDeployer[], graph: KustomizationGraph): string[] {
+  const { entries, patches } = graph;
+  const isChild = deployedBy(deployers, graph);
   const listers = new Map<string, string[]>();
   for (const [directory, listed] of entries) {
     // A kustomization above `clusters/NAME` only gathers the clusters, as for a linter.
     const isGathered = (path: string) => [path, ...ancestorsOf(path)].some((each) => isAbove(directory, each));
     for (const path of listed) if (!isGathered(path)) listers.set(path, [...(listers.get(path) ?? []), directory]);
   }
-  const tops = deployers.filter(
-    ({ file }) =>
-      (listers.has(file) || !patches.has(file)) && ![file, ...ancestorsOf(file)].some((each) => reached.has(each)),
-  );
+  const tops = deployers.filter(({ file }) => (listers.has(file) || !patches.has(file)) && !isChild(file));
   return outermost(
     tops.flatMap(({ file, path }) => {
       if (path !== "." && isWithin(file, path)) return conventionalAround(posix.dirname(file)) ?? path;

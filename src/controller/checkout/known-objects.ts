@@ -4,6 +4,8 @@ import { type KubeObject, keyOf, type ObjectRef, refOf } from "../../model/objec
 /** A rendered object, with the secret values that may have been put into it. */
 export interface KnownObject extends Document {
   readonly hidden: readonly string[];
+  /** Something unresolved may change the object, so nothing that is built from it can be planned. */
+  readonly isUncertain?: boolean;
 }
 
 /** Holds what the checkout has rendered so far, which later builds take their sources and variables from. */

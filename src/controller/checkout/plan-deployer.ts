@@ -28,7 +28,7 @@ import { deletesObjects } from "../kinds/kustomization/deletion.js";
 import { idOf, inventoryOf, leavingEntries } from "../kinds/kustomization/inventory.js";
 import { isDavitShard } from "../kinds/kustomization/resource.js";
 import { addressOf } from "../reconcile/adapter.js";
-import { type DeployerBuild, specOf } from "./build.js";
+import { type DeployerBuild, specOf, withoutIdleRules } from "./build.js";
 import type { DeployerPlan } from "./moves.js";
 import { type LiveVariables, withoutOldSecrets } from "./old-secrets.js";
 import { objectsOf } from "./walk.js";
@@ -147,7 +147,8 @@ async function preview(
     const changes = isFlux
       ? seen.filter(({ action }) => action !== "hold" || spec.app.prune !== "never").map(withoutJoining)
       : seen;
-    const shown = { ...plan, changes, revision: plan.revision || (isFlux && live ? 1 : 0) };
+    const diagnostics = withoutIdleRules(build, plan.diagnostics);
+    const shown = { ...plan, changes, diagnostics, revision: plan.revision || (isFlux && live ? 1 : 0) };
     const isDavits = !isFlux || initialState.head !== undefined || isDavitShard(live?.metadata.labels);
     const prunesLast = isDavits && (isFlux || spec.app.wait !== false);
     return { plan: isRecordDenied && isDavits ? withoutRecord(shown) : shown, decisions, prunesLast };

@@ -6,6 +6,7 @@ import type { RenderedApp } from "../../render/result.js";
 import { prepareOffline, shownObjects } from "../../session/offline/render.js";
 import { deployOptionsOf } from "../../session/spec.js";
 import { KUSTOMIZE_GROUP } from "../../spec/flux/kustomization.js";
+import { withoutIdleRules } from "./build.js";
 import { findClusters } from "./clusters.js";
 import { type Checkout, type CheckoutOptions, objectsOf, unusedSource, walkCheckout } from "./walk.js";
 
@@ -54,7 +55,8 @@ async function renderCluster(checkout: Checkout, options: CheckoutRenderOptions)
   const kinds = BUILT_IN_KINDS.with(kindsDefinedBy({ documents: checkout.builds.flatMap(objectsOf) }));
   const groups: ManifestGroup[] = [];
   const diagnostics: Diagnostic[] = [];
-  for (const [index, { object, spec, rendered, isApproximate, diagnostics: found }] of checkout.builds.entries()) {
+  for (const [index, build] of checkout.builds.entries()) {
+    const { object, spec, rendered, isApproximate, diagnostics: found } = build;
     diagnostics.push(...found);
     if (!spec || !rendered) continue;
     const isStandIn = index === 0 && checkout.hasStandIn;
@@ -71,7 +73,7 @@ async function renderCluster(checkout: Checkout, options: CheckoutRenderOptions)
         .map((each) => (unplaced.has(nameOf(each)) ? withoutMetadata(each, "namespace") : each))
         .map((each) => (isStandIn ? withoutOwnerLabels(each) : each));
       groups.push({ cluster: checkout.path, ...(!isStandIn && { owner: refOf(object) }), objects });
-      diagnostics.push(...shown.diagnostics.filter(({ code }) => code !== "scope-assumed"));
+      diagnostics.push(...withoutIdleRules(build, shown.diagnostics).filter(({ code }) => code !== "scope-assumed"));
     } catch (error) {
       if (!(error instanceof DavitError)) throw error;
       // A variable that was left as it is may be the cause.

@@ -100,12 +100,13 @@ async function buildRoot(directory: ClusterDirectory, context: BuildContext, clu
 }
 
 /** Returns the objects that a deployer applies, each with its Namespace. */
-export function objectsOf({ rendered, spec, hidden }: DeployerBuild): KnownObject[] {
+export function objectsOf({ rendered, spec, hidden, mayDiffer }: DeployerBuild): KnownObject[] {
   if (!rendered || !spec) return [];
   return rendered[0].documents.map(({ object, source }) => ({
     object: { ...object, metadata: { ...object.metadata, namespace: namespaceIn(spec, object) } },
     source,
     hidden,
+    isUncertain: mayDiffer?.(object),
   }));
 }
 
@@ -119,31 +120,32 @@ const MAX_ROUNDS = 50;
 async function buildDescendants(first: DeployerBuild, hasStandIn: boolean, context: BuildContext) {
   const { known, sources, signal } = context;
   const slots = new Slots(availableParallelism());
-  const inputsOf = async ({ spec }: DeployerBuild, { object }: KnownObject): Promise<string> => {
+  const inputsOf = async ({ spec }: DeployerBuild, { object, isUncertain }: KnownObject): Promise<string> => {
     const source = spec && (await sources.resolve(spec).catch(String));
-    const variables = (spec ? variableRefs(spec) : []).map((ref) => known.get(ref)?.object ?? null);
-    return stringifyJson([object, typeof source, variables]);
+    const variables = (spec ? variableRefs(spec) : []).map((ref) => known.get(ref));
+    const used = [{ object, isUncertain }, ...variables].map((each) => [each?.object ?? null, !each?.isUncertain]);
+    return stringifyJson([typeof source, used]);
   };
   const rootId = hasStandIn ? "" : idOf(first);
   const made = new Map([[rootId, { build: first, inputs: await inputsOf(first, first) }]]);
   known.add(objectsOf(first));
   for (let round = 0; round < MAX_ROUNDS; round++) {
     // Where two render the same deployer, the one nearer to the root counts.
-    const tree = new Map<string, { deployer: KnownObject; parent?: DeployerBuild }>([[rootId, { deployer: first }]]);
+    const tree = new Map<string, KnownObject>([[rootId, first]]);
     for (const id of tree.keys()) {
       const parent = made.get(id)?.build;
       for (const deployer of parent ? objectsOf(parent) : []) {
-        if (isDeployer(deployer.object) && !tree.has(idOf(deployer))) tree.set(idOf(deployer), { deployer, parent });
+        if (isDeployer(deployer.object) && !tree.has(idOf(deployer))) tree.set(idOf(deployer), deployer);
       }
     }
     const fresh = await Promise.all(
-      [...tree].map(async ([id, { deployer, parent }]) => {
+      [...tree].map(async ([id, deployer]) => {
         const last = made.get(id);
         if (last && last.inputs === (await inputsOf(last.build, deployer))) return [];
-        const { object, source, hidden } = deployer;
-        const built = await slots.run({ signal }, () => buildDeployer({ object, source, hidden }, context));
-        const isOpen = parent?.placeholders?.some((text) => stringifyJson(object).includes(text));
-        const build = isOpen ? { ...built, isApproximate: true } : built;
+        const { object, source, hidden, isUncertain } = deployer;
+        const build = await slots.run({ signal }, () =>
+          buildDeployer({ object, source, hidden, isUncertain }, context),
+        );
         made.set(id, { build, inputs: await inputsOf(build, deployer) });
         return [build];
       }),

@@ -126,6 +126,48 @@ test.concurrent("the plan is the merge's diff while kustomize-controller manages
   );
 });
 
+test.concurrent("nothing is planned from a spec or from variables that something unresolved may change", async () => {
+  const client = await newNamespace("flux");
+  const { namespace } = client;
+  const url = "http://127.0.0.1:1/remote";
+  const child = (name: string, spec = {}) => kustomization(namespace, name, { path: "shop", ...spec });
+  const from = (name: string) => ({ postBuild: { substituteFrom: [{ kind: "ConfigMap", name }] } });
+  const doubtful = [
+    child("defaulted", { path: "${DIRECTORY:=shop}" }),
+    child("patched"),
+    child("grandchild"),
+    child("half-filled", from("generated")),
+    child("passed-on", from("derived")),
+  ];
+  const sound = [child("beside-variable", from("fixed")), child("beside-file", from("written"))];
+  for (const each of [...doubtful, ...sound]) {
+    await client.apply(each);
+    await applyAsFlux(client, each, [configMap(each.metadata.name)]);
+  }
+  const [defaulted, patched, grandchild, ...readers] = doubtful;
+  const files = {
+    "cluster/all.yaml": [
+      kustomization(namespace, "open", from("absent")),
+      ...["patch", "file"].map((name) => kustomization(namespace, name)),
+      ...readers,
+    ],
+    "open/all.yaml": [defaulted, sound[0], configMap("derived", { A: "${A:=a}" }), configMap("fixed")],
+    "patch/kustomization.yaml": JSON.stringify({ resources: ["all.yaml"], patches: [{ path: url }] }),
+    "patch/all.yaml": [patched, child("middle", { path: "middle" })],
+    "middle/all.yaml": [grandchild],
+    "file/kustomization.yaml": JSON.stringify({
+      resources: ["all.yaml", url],
+      configMapGenerator: [{ name: "generated", envs: [url], options: { disableNameSuffixHash: true } }],
+    }),
+    "file/all.yaml": [sound[1], configMap("written")],
+    "shop/README": "",
+  };
+  expect(await changesOf(files, "--source", "repo=.")).toEqual([
+    "delete ConfigMap/beside-file",
+    "delete ConfigMap/beside-variable",
+  ]);
+});
+
 test.concurrent("the plan is the same once davit manages the objects", async () => {
   const client = await newNamespace("flux");
   const artifact = await serveArtifact(archive([{ path: "shop/all.yaml", text: toYaml(before) }]), "one");
@@ -159,6 +201,27 @@ test.concurrent.each([
     `${action} ConfigMap/down ${OWNER}`,
     `update ConfigMap/up ${OWNER}`,
   ]);
+});
+
+test.concurrent("an object with a mistyped label keeps its owners' labels, and is pruned like any other", async () => {
+  const client = await newNamespace("flux");
+  const shop = kustomization(client.namespace, "shop", {}, shard);
+  const mistyped = merge(configMap("odd"), { metadata: { labels: { team: "shop", public: true } } });
+  const files = { "cluster/shop.yaml": [shop], "shop/all.yaml": toYaml([mistyped, configMap("plain")]) };
+  const artifact = await serveArtifact(archive([{ path: "shop/all.yaml", text: files["shop/all.yaml"] }]), "one");
+  await client.apply(manifest("source.toolkit.fluxcd.io/v1", "ExternalArtifact", "repo", { status: { artifact } }));
+  await client.apply(shop);
+  await client.until(KIND, "shop", ({ status }) => status?.lastAppliedRevision === "one");
+  const [odd, plain] = await Promise.all(["odd", "plain"].map((name) => client.get("ConfigMap", name)));
+  expect(odd.metadata.labels).toEqual(plain.metadata.labels);
+  expect(Object.keys(odd.metadata.labels)).toEqual([
+    "applyset.kubernetes.io/part-of",
+    `${GROUP}/name`,
+    `${GROUP}/namespace`,
+  ]);
+  expect(await changesOf(files, "--source", "repo=.")).toEqual([]);
+  const without = { ...files, "shop/all.yaml": [configMap("plain")] };
+  expect(await changesOf(without, "--source", "repo=.")).toEqual(["delete ConfigMap/odd"]);
 });
 
 test.concurrent("a renamed Kustomization keeps its objects under davit, and deletes them when it goes", async () => {

@@ -152,6 +152,15 @@ test.concurrent("a remote file costs only itself, and a ResourceSet's Kustomizat
   expect(objects.boards.map(({ data }) => data)).toEqual([{ near: "text" }]);
 });
 
+test.concurrent("a rule for an object that stays encrypted is not called idle", async () => {
+  const namespace = "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: shop\n";
+  const { found } = await render({
+    "cluster/all.yaml": [kustomization("locked", { decryption: { provider: "sops" } })],
+    "locked/all.yaml": encrypt(ageKey(), "a.yaml", namespace, "--encrypted-regex", "^stringData$"),
+  });
+  expect(found).toEqual(["warning unresolved shop"]);
+});
+
 const top = (path: string) => [kustomization("apps", { path })];
 const instance = (sync) => `instance:\n  sync: ${JSON.stringify(sync)}`;
 
@@ -207,6 +216,15 @@ test.each([
       "teams/shop/ks.yaml": top("teams/shop/${ENV}"),
     },
     ["envs/one"],
+  ],
+  [
+    "no cluster in the path of a child that is only named flux-system",
+    {
+      "setup/ks.yaml": top("apps"),
+      "apps/ks.yaml": [kustomization("flux-system", { path: "addons/flux-system" })],
+      "addons/flux-system/map.yaml": [map("alerts")],
+    },
+    ["setup"],
   ],
   ["a Kustomization that deploys itself", { "flux/config/ks.yaml": top("flux") }, ["flux"]],
   ["the root itself", { "ks.yaml": top("apps"), "more/ks.yaml": top("apps") }, ["."]],
