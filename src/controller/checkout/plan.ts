@@ -23,6 +23,7 @@ import { type DeployerPlanContext, planDeletion, planDeployer } from "./plan-dep
 import { pruneWarnings } from "./prune-waits.js";
 import { withoutSecretNames } from "./secret-names.js";
 import type { ClusterDirectory } from "./sources.js";
+import { UnplannedMoves } from "./unplanned-moves.js";
 import { type Checkout, type CheckoutOptions, idOf, objectsOf, unusedSource, walkCheckout } from "./walk.js";
 
 const PLANS_AT_ONCE = 4;
@@ -145,19 +146,23 @@ async function planAll(
   const outcomes = await Promise.all(deployers.map((build) => planInTurn(build, [])));
   diagnostics.push(...outcomes.flatMap(({ notices = [] }) => notices));
 
+  const appliesHere = (build: DeployerBuild) =>
+    !mapAt(build.object, "spec", "kubeConfig") && !staysSuspended(build.object, liveOf(idOf(build)));
+  const unplanned = new UnplannedMoves(deployers.filter(appliesHere));
   // A deployer that is deleted may take its objects along, and some of those are deployers too.
-  const plans = outcomes.flatMap(({ planned }) => planned ?? []);
+  const plans = outcomes.flatMap(({ planned }) => (planned ? unplanned.takeOut(planned) : []));
   const seen = new Set(byId.keys());
   for (const { plan } of plans) {
     for (const { action, ref } of plan.changes) {
       if (action !== "delete" || !isDeployerKind(ref) || seen.has(keyOf(ref))) continue;
       seen.add(keyOf(ref));
       const deletion = await planDeletion(ref, context);
-      if (deletion) plans.push(deletion);
+      if (deletion) plans.push(unplanned.takeOut(deletion));
     }
   }
   const apps = withMoves(plans);
-  return { apps, diagnostics: [...diagnostics, ...moveWarnings(apps), ...pruneWarnings(plans, liveOf)] };
+  const warnings = [...moveWarnings(apps), ...unplanned.warnings, ...pruneWarnings(plans, liveOf)];
+  return { apps, diagnostics: [...diagnostics, ...warnings] };
 }
 
 interface Outcome {

@@ -168,6 +168,33 @@ test.concurrent("nothing is planned from a spec or from variables that something
   ]);
 });
 
+test.concurrent("an object that moves to where it cannot be planned is listed, and not shown as deleted", async () => {
+  const client = await newNamespace("flux");
+  const { namespace } = client;
+  const old = kustomization(namespace, "old");
+  await client.apply(old);
+  await applyAsFlux(client, old, [secret("sealed"), configMap("moved"), configMap("gone"), configMap("far")]);
+  const postBuild = { substituteFrom: [{ kind: "ConfigMap", name: "absent" }] };
+  const text = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: sealed\nstringData:\n  a: b\n";
+  const files = {
+    "cluster/all.yaml": [
+      old,
+      kustomization(namespace, "locked", { decryption: { provider: "sops" } }),
+      kustomization(namespace, "open", { postBuild }),
+      kustomization(namespace, "remote", { postBuild, kubeConfig: { secretRef: { name: "other" } } }),
+    ],
+    "old/README": "",
+    "locked/sealed.yaml": encrypt(ageKey(), "a.yaml", text, "--encrypted-regex", "^stringData$"),
+    "open/all.yaml": [configMap("moved")],
+    "remote/all.yaml": [configMap("far")],
+  };
+  const { clusters, diagnostics } = JSON.parse((await plan(files, "--source", "repo=.", "-o", "json")).stdout);
+  const changes = clusters[0].apps.flatMap(({ plan }) => plan.changes);
+  expect(changes.map(({ action, ref }) => `${action} ${ref.name}`).sort()).toEqual(["delete far", "delete gone"]);
+  const moves = diagnostics.filter(({ code }) => code === "unsafe-move");
+  expect(moves.map(({ ref }) => ref.name).sort()).toEqual(["moved", "sealed"]);
+});
+
 test.concurrent("the plan is the same once davit manages the objects", async () => {
   const client = await newNamespace("flux");
   const artifact = await serveArtifact(archive([{ path: "shop/all.yaml", text: toYaml(before) }]), "one");
