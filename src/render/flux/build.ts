@@ -14,8 +14,9 @@ import { KustomizationStager } from "../kustomize/stage.js";
 import { concat, type Rendered } from "../result.js";
 import { decryptIfEncrypted } from "../sops/detect.js";
 import { findResources, withSpec } from "./generate.js";
-import { parseBuilt, withoutMistypedLabels } from "./labels.js";
-import { postBuildVariables, substitute } from "./post-build.js";
+import { withoutMistypedLabels } from "./labels.js";
+import { parseBuilt } from "./parse-built.js";
+import { postBuildVariables, substitute, takesVariables } from "./post-build.js";
 
 /** Throws `DavitError`. */
 export async function buildKustomization(tree: Tree, build: FluxBuild, given: RenderEnvironment): Promise<Rendered> {
@@ -38,9 +39,10 @@ export async function buildKustomization(tree: Tree, build: FluxBuild, given: Re
   const parts: Partial<Rendered>[] = [{ hidden }];
   // kustomize indents every value, so only a separator stands at the start of a line.
   for (const yaml of text.split(/^---\n/m)) {
-    const { documents, diagnostics } = parseBuilt(yaml, name, env.parseBudget);
-    const [parsed] = documents;
-    parts.push({ diagnostics });
+    const { documents, diagnostics, malformed } = parseBuilt(yaml, name, env.parseBudget);
+    const isCheckedLater = context && malformed && takesVariables(yaml, malformed);
+    const parsed = isCheckedLater ? malformed : documents[0];
+    if (!isCheckedLater) parts.push({ diagnostics });
     if (env.parseBudget && isSpent(env.parseBudget)) break;
     if (!parsed) continue;
     const located = origins.relocate(parsed);
@@ -49,7 +51,7 @@ export async function buildKustomization(tree: Tree, build: FluxBuild, given: Re
     parts.push({ ...filled, documents: [] });
     for (const each of filled.documents) {
       const { object } = each === built ? located : origins.relocate(each);
-      const labelled = withoutMistypedLabels({ object, source: built.source });
+      const labelled = withoutMistypedLabels({ object, source: built.source }, built.object);
       parts.push({ diagnostics: labelled.diagnostics }, await decryptValues(labelled.document, env));
     }
     await yieldToEvents();

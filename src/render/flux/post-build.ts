@@ -6,10 +6,13 @@ import type { RenderEnvironment, Variable, Variables } from "../environment.js";
 import type { Rendered } from "../result.js";
 import type { ReferenceLocator } from "../variables/template.js";
 import { envsubst, SubstitutionError } from "./envsubst.js";
-import { parseBuilt } from "./labels.js";
+import { parseBuilt } from "./parse-built.js";
 
 const EXEMPTION = "kustomize.toolkit.fluxcd.io/substitute";
 const VARIABLE_NAME = /^[A-Za-z_]\w*$/;
+
+/** kustomize takes the quotes off `"${NAME}"` before the variable is substituted. */
+export const QUOTE_VARIABLE = `If it is a variable, write \${quote}\${NAME}\${quote}, and define quote as '"' in postBuild.`;
 
 /** Returns undefined if nothing is to be substituted, so that even `$$` stays. Throws `DavitError`. */
 export function postBuildVariables({ postBuild }: FluxBuild, env: RenderEnvironment): Variables | undefined {
@@ -33,12 +36,17 @@ export interface PostBuildContext {
   readonly locate: ReferenceLocator;
 }
 
+/** Tells whether `substitute` parses the object anew. `text` is the YAML that it was parsed from. */
+export function takesVariables(text: string, { object: { metadata } }: Document): boolean {
+  const isExempt = [metadata.labels, metadata.annotations].some((map) => map?.[EXEMPTION] === "disabled");
+  return !isExempt && /\$[${]/.test(text);
+}
+
 /** `text` is the YAML that `document` was parsed from. */
 export function substitute(text: string, document: Document, context: PostBuildContext): Rendered {
   const { variables, strict, env, locate } = context;
   const { object, source } = document;
-  const isExempt = [object.metadata.labels, object.metadata.annotations].some((map) => map?.[EXEMPTION] === "disabled");
-  if (isExempt || !/\$[${]/.test(text)) return { documents: [document], diagnostics: [] };
+  if (!takesVariables(text, document)) return { documents: [document], diagnostics: [] };
   const missing = new Set<string>();
   const hidden = new Set<string>();
   const ref = refOf(object);
@@ -79,6 +87,9 @@ export function substitute(text: string, document: Document, context: PostBuildC
     ref,
     source,
     detail: `${each.detail}, once its variables are substituted`,
+    ...(each.detail?.endsWith("must be a string") && {
+      remedy: `${each.remedy} ${QUOTE_VARIABLE}`,
+    }),
   });
   return {
     documents: parsed.documents.map((each) => ({ object: each.object, source })),

@@ -252,6 +252,43 @@ describe("what Flux lets pass", () => {
     expect(diagnostics.map(({ severity }) => severity)).toEqual(["warning", "warning"]);
   });
 
+  test.concurrent("labels that are no map are lost in the same way", async () => {
+    const files = { "a.yaml": map("listed").replace("\ndata:", "\n  labels:\n  - team: shop\ndata:") };
+    const { objects, diagnostics } = await build(files);
+    expect(Object.keys(objects.listed.metadata.labels ?? {})).toHaveLength(2);
+    expect(diagnostics).toMatchObject([{ code: "invalid-manifest", severity: "warning" }]);
+  });
+
+  test.concurrent("an object needs its form only once its variables are substituted", async () => {
+    const workload = (name: string, metadata: string) =>
+      `apiVersion: apps/\${V}\nkind: Deployment\nmetadata:\n  name: ${name}\n  ${metadata}\n` +
+      "spec:\n  template:\n    metadata:\n      annotations: ${MAP}\n";
+    const files = {
+      "a.yaml": workload("filled", "labels: ${MAP}"),
+      "b.yaml": workload("exempt", "labels: { kustomize.toolkit.fluxcd.io/substitute: disabled }"),
+    };
+    const { objects, diagnostics } = await build(files, { postBuild: { substitute: { V: "v1", MAP: "{a: b}" } } });
+    expect(objects).toEqual({ filled: expect.objectContaining({ apiVersion: "apps/v1" }) });
+    expect(objects.filled).toMatchObject({
+      metadata: { labels: { a: "b" } },
+      spec: { template: { metadata: { annotations: { a: "b" } } } },
+    });
+    expect(diagnostics).toMatchObject([{ code: "invalid-manifest", severity: "error" }]);
+  });
+
+  test.concurrent("the advice for a variable that becomes a number works, because kustomize drops quotes", async () => {
+    const annotated = (name: string, value: string) => labelled(name, value).replace("labels:", "annotations:");
+    const files = {
+      "a.yaml": labelled("label", '"${N}"'),
+      "b.yaml": annotated("annotation", '"${N}"'),
+      "c.yaml": labelled("advised", "${quote}${N}${quote}"),
+    };
+    const { objects, diagnostics } = await build(files, { postBuild: { substitute: { N: "1", quote: '"' } } });
+    const advice = { remedy: expect.stringContaining("${quote}${NAME}${quote}") };
+    expect(diagnostics).toMatchObject([advice, advice]);
+    expect(objects.advised.metadata.labels?.tier).toBe("1");
+  });
+
   test.concurrent("nobody is told to define a name that cannot be a variable", async () => {
     const { diagnostics } = await build({ "a.yaml": map("a", "to: /${1}") }, { postBuild: { substitute: { N: "1" } } });
     expect(diagnostics).toMatchObject([{ code: "empty-variable", remedy: "Write $${1} to keep the text." }]);
