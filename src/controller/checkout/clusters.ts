@@ -6,9 +6,10 @@ import { type Json, mapAt, textAt } from "../../model/json.js";
 import type { KubeObject } from "../../model/object.js";
 import { LOCAL_FILES } from "../../source/local.js";
 import { isFluxKustomization } from "../../spec/flux/kustomization.js";
+import { append, reachable } from "../../util/collections.js";
 import { isDeployer } from "./deployer.js";
 import { asArtifact, directoryAt, findGitRoot, listFiles, type SourceFiles, yamlIn } from "./files.js";
-import { type KustomizationGraph, reachedFrom, readKustomizationGraph } from "./kustomization-graph.js";
+import { type KustomizationGraph, readKustomizationGraph } from "./kustomization-graph.js";
 import { type ClusterDirectory, FLUX_SYSTEM } from "./sources.js";
 
 /** Makes a path of a spec comparable. As in Flux, it cannot climb above the root. */
@@ -105,7 +106,7 @@ async function scan(files: SourceFiles, graph: KustomizationGraph) {
 function deployedBy(deployers: readonly FoundDeployer[], { entries }: KustomizationGraph): (file: string) => boolean {
   // A tenant's Kustomization has the path `.` in a repository of its own.
   const deployed = deployers.flatMap(({ file, path }) => (isWithin(file, path) ? [] : path));
-  const reached = reachedFrom(deployed, entries);
+  const reached = reachable(deployed, (path) => entries.get(path));
   return (file) => [file, ...ancestorsOf(file)].some((each) => reached.has(each));
 }
 
@@ -130,14 +131,15 @@ function topDirectories(deployers: readonly FoundDeployer[], graph: Kustomizatio
   for (const [directory, listed] of entries) {
     // A kustomization above `clusters/NAME` only gathers the clusters, as for a linter.
     const isGathered = (path: string) => [path, ...ancestorsOf(path)].some((each) => isAbove(directory, each));
-    for (const path of listed) if (!isGathered(path)) listers.set(path, [...(listers.get(path) ?? []), directory]);
+    for (const path of listed) if (!isGathered(path)) append(listers, path, directory);
   }
   const tops = deployers.filter(({ file }) => (listers.has(file) || !patches.has(file)) && !isChild(file));
   return outermost(
     tops.flatMap(({ file, path }) => {
       if (path !== "." && isWithin(file, path)) return conventionalAround(posix.dirname(file)) ?? path;
       // The overlays of a shared base are the clusters, and the base is none.
-      const overlays = [...reachedFrom(listers.get(file) ?? [], listers)].filter((each) => !listers.has(each));
+      const above = reachable(listers.get(file) ?? [], (each) => listers.get(each));
+      const overlays = [...above].filter((each) => !listers.has(each));
       const homes = overlays.length > 0 ? overlays : [posix.dirname(file)];
       // Two overlays that hold the same object cannot be the parts of one cluster.
       const isAlone = (home: string) =>

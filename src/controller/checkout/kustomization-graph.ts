@@ -26,10 +26,3 @@ export async function readKustomizationGraph(files: SourceFiles): Promise<Kustom
   }
   return { entries, patches };
 }
-
-/** Returns the paths with all that they list, directly or not. */
-export function reachedFrom(paths: Iterable<string>, edges: ReadonlyMap<string, readonly string[]>): Set<string> {
-  const reached = new Set(paths);
-  for (const path of reached) for (const next of edges.get(path) ?? []) reached.add(next);
-  return reached;
-}

@@ -1,7 +1,7 @@
 import { type Edge, nodeId, PRUNE_NODE, type Step } from "../../model/graph.js";
 import { isChange } from "../../model/plan.js";
 import { runsToCompletion } from "../../model/workloads.js";
-import { groupBy } from "../../util/collections.js";
+import { groupBy, reachable } from "../../util/collections.js";
 import type { Decision, PlanSettings } from "../core/decision.js";
 
 // The plan and the run both ask this file what to wait for, so the plan announces no wait that will not happen.
@@ -22,9 +22,7 @@ export function requiredNodes(edges: readonly Edge[], decisions: readonly Decisi
   const incoming = groupBy(binding, ({ to }) => to);
   const prerequisitesOf = (id: string): string[] => incoming.get(id)?.map(({ from }) => from) ?? [];
   const starts = changing.map(({ step }) => nodeId(step, step.operation === "delete" ? "gone" : "applied"));
-  const required = new Set(starts.flatMap(prerequisitesOf));
-  for (const id of required) for (const from of prerequisitesOf(id)) required.add(from);
-  return required;
+  return reachable(starts.flatMap(prerequisitesOf), prerequisitesOf);
 }
 
 /** Removes `unsettled` from each decision whose object the run will not wait for. */

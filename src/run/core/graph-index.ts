@@ -1,7 +1,7 @@
 import type { StepResult } from "../../model/events.js";
 import { type Edge, type Graph, type GraphNode, nodeId, PRUNE_NODE, type Step } from "../../model/graph.js";
 import type { ObjectRef } from "../../model/object.js";
-import { groupBy } from "../../util/collections.js";
+import { groupBy, reachable } from "../../util/collections.js";
 
 const MAX_NAMED = 20;
 
@@ -34,16 +34,12 @@ export class GraphIndex {
 
   /** Returns the nodes and all their direct or indirect prerequisites. */
   ancestors(ids: Iterable<string>): Set<string> {
-    const reached = new Set(ids);
-    for (const id of reached) for (const { from } of this.#incoming(id)) reached.add(from);
-    return reached;
+    return reachable(ids, (id) => this.prerequisites(id));
   }
 
   /** Returns the nodes and all their direct or indirect dependants. */
   descendants(ids: Iterable<string>): Set<string> {
-    const reached = new Set(ids);
-    for (const id of reached) for (const { to } of this.#outgoing(id)) reached.add(to);
-    return reached;
+    return reachable(ids, (id) => this.#outgoing(id).map(({ to }) => to));
   }
 
   /** Returns up to `MAX_NAMED` waiting objects that follow a step directly or through a group. */
