@@ -1,15 +1,9 @@
 import { type Json, type JsonMap, listAt, mapsAt, textAt } from "../model/json.js";
-import { type Resource, RestMapper } from "../model/rest-mapper.js";
+import { DISCOVERY_FORMATS, type Resource, RestMapper } from "../model/rest-mapper.js";
 import { SingleFlight } from "../util/single-flight.js";
 import { KubeError } from "./errors.js";
 import { groupVersionPath } from "./paths.js";
 import type { RetryingClient } from "./retrying-client.js";
-
-const AGGREGATED = [
-  "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList",
-  "application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList",
-  "application/json",
-].join(",");
 
 interface GroupVersion {
   readonly group: string;
@@ -61,7 +55,7 @@ async function readKinds(client: RetryingClient, signal: AbortSignal): Promise<R
 }
 
 async function readRoot(client: RetryingClient, path: string, signal: AbortSignal): Promise<GroupVersionResources[]> {
-  const root = await client.json({ method: "GET", path, accept: AGGREGATED }, { signal });
+  const root = await client.json({ method: "GET", path, accept: DISCOVERY_FORMATS }, { signal });
   const readAll = (versions: GroupVersion[]) => Promise.all(versions.map((at) => readLegacy(client, at, signal)));
   switch (textAt(root, "kind")) {
     case "APIGroupDiscoveryList":

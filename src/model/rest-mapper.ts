@@ -1,6 +1,15 @@
 import { dig, mapAt, mapsAt, textAt } from "./json.js";
 import { type GroupKind, groupKindOf, type KubeObject } from "./object.js";
 
+export const AGGREGATED_DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+/** This `Accept` header for `/api` and `/apis` names a format that each supported server has, with the best first. */
+export const DISCOVERY_FORMATS = [
+  AGGREGATED_DISCOVERY,
+  "application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList",
+  "application/json",
+].join(",");
+
 /** A kind at one API version. */
 export interface Resource extends GroupKind {
   readonly version: string;

@@ -1,5 +1,6 @@
 import { digestOf } from "../../model/digest.js";
 import { isMap, type Json, type JsonMap } from "../../model/json.js";
+import { apiVersionOf } from "../../model/object.js";
 import type { Resource } from "../../model/rest-mapper.js";
 
 export interface ApiReply {
@@ -25,8 +26,6 @@ export interface Lookup {
   /** An object from outside the record's Namespace is not kept, because the record's readers may have no right to it. */
   readonly reply?: ApiReply;
 }
-
-export const apiVersionOf = ({ group, version }: ServedKind): string => (group ? `${group}/${version}` : version);
 
 /** Lists the names that `.Capabilities.APIVersions.Has` knows for one set of kinds and not for the other. */
 export function changedApis(before: readonly ServedKind[], after: readonly ServedKind[]): string[] {

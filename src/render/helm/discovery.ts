@@ -1,10 +1,10 @@
 import { type Json, type JsonMap, mapsAt, textAt } from "../../model/json.js";
+import { apiVersionOf } from "../../model/object.js";
+import { DISCOVERY_FORMATS } from "../../model/rest-mapper.js";
 import { groupBy } from "../../util/collections.js";
-import { type ApiReader, apiVersionOf, type ServedKind } from "./cluster-view.js";
+import type { ApiReader, ServedKind } from "./cluster-view.js";
 
 // This file makes the discovery documents from which Helm learns what the cluster serves.
-
-export const AGGREGATED_DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 /** Helm also lists the kinds of subresources, so it gets the server's own entries, by `group/version/plural`. */
 export type DiscoveryEntries = ReadonlyMap<string, JsonMap>;
@@ -15,8 +15,7 @@ export async function readDiscovery(
   kinds: readonly ServedKind[],
   get: ApiReader,
 ): Promise<DiscoveryEntries> {
-  const formats = [AGGREGATED_DISCOVERY, AGGREGATED_DISCOVERY.replace("v=v2", "v=v2beta1"), "application/json"];
-  const { body } = await get(root, formats.join(","));
+  const { body } = await get(root, DISCOVERY_FORMATS);
   if (textAt(body, "kind") === "APIGroupDiscoveryList") return new Map(mapsAt(body, "items").flatMap(groupEntries));
   const lists = [...groupBy(kinds, apiVersionOf)].map(async ([apiVersion, members]) => {
     const list = await get(`${root}/${apiVersion}`);
@@ -25,7 +24,7 @@ export async function readDiscovery(
   return new Map((await Promise.all(lists)).flat());
 }
 
-const entryKey = ({ group, version, plural }: ServedKind): string => `${group}/${version}/${plural}`;
+export const entryKey = ({ group, version, plural }: ServedKind): string => `${group}/${version}/${plural}`;
 
 function groupEntries(group: JsonMap): [string, JsonMap][] {
   const name = textAt(group, "metadata", "name") ?? "";

@@ -3,8 +3,10 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { stringifyJson } from "../../model/json.js";
-import { type ApiReply, apiVersionOf, type Capabilities, type ServedKind } from "./cluster-view.js";
-import { AGGREGATED_DISCOVERY, aggregatedDiscovery, type DiscoveryEntries, resourceList } from "./discovery.js";
+import { apiVersionOf } from "../../model/object.js";
+import { AGGREGATED_DISCOVERY } from "../../model/rest-mapper.js";
+import type { ApiReply, Capabilities, ServedKind } from "./cluster-view.js";
+import { aggregatedDiscovery, type DiscoveryEntries, resourceList } from "./discovery.js";
 
 /** The cluster as one render of a chart sees it. */
 export interface ClusterView {

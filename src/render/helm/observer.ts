@@ -4,7 +4,7 @@ import { isCrd, refOf } from "../../model/object.js";
 import { definedResources } from "../../model/rest-mapper.js";
 import type { RenderEnvironment } from "../environment.js";
 import { type ApiReply, type Capabilities, type Lookup, lookupOf, type ServedKind } from "./cluster-view.js";
-import { readDiscovery } from "./discovery.js";
+import { entryKey, readDiscovery } from "./discovery.js";
 import { chartFailed } from "./errors.js";
 import { type ClusterView, refusal } from "./gateway.js";
 import type { ChartRelease, ReleaseTarget } from "./target.js";
@@ -33,8 +33,10 @@ export class ClusterObserver {
     const [version, served] = await Promise.all([this.version(), this.#target.kinds()]);
     const added = crds.flatMap(({ object }) => (isCrd(refOf(object)) ? definedResources(object) : []));
     const kinds = new Map<string, ServedKind>();
-    for (const { group, version, kind, plural, namespaced } of [...served, ...added])
-      kinds.set(`${group}/${version}/${plural}`, { group, version, kind, plural, namespaced });
+    for (const { group, version, kind, plural, namespaced } of [...served, ...added]) {
+      const each = { group, version, kind, plural, namespaced };
+      kinds.set(entryKey(each), each);
+    }
     return { version, kinds: [...kinds.values()] };
   }
 
